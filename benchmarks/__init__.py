@@ -1,0 +1,1 @@
+"""Measurements beside peers. Each module runs with `python -m` and prints Markdown."""

@@ -1,0 +1,1 @@
+"""Compiles a fitted model directory into a signed bundle."""

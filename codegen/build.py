@@ -1,0 +1,37 @@
+"""Model directory to signed bundle, in one step."""
+
+import zipfile
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from codegen.keys import user_key
+from codegen.modeldir import read_recipe
+from codegen.packing import Contents, pack
+from edge.bundle import open_bundle
+from edge.errors import ValvewatchError
+from edge.files import write_atomically
+from edge.models import Model, load_model
+from edge.signatures import public_line
+
+
+@dataclass(frozen=True)
+class Built:
+    model: Model
+    notes: tuple[str, ...]
+
+
+def build(model_dir: Path, out: Path, key: Ed25519PrivateKey | None = None) -> Built:
+    """Compile and sign, by default with the user's key. Only a bundle that runs is written."""
+    kind = read_recipe(model_dir).kind
+    key = key or user_key()
+    try:
+        contents: Contents = import_module(f"codegen.{kind}.compile").compile_model(model_dir)
+    except (zipfile.BadZipFile, EOFError) as error:
+        raise ValvewatchError(f"{model_dir} holds a damaged file ({error}); train again") from error
+    data = pack(contents, key)
+    model = load_model(open_bundle(data, [public_line(key)]))
+    write_atomically(out, data)
+    return Built(model, contents.notes)

@@ -1,0 +1,53 @@
+"""The part of a model directory that both kinds of model share."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from edge.decision import Classes
+from edge.errors import ValvewatchError, explain
+from edge.files import write_atomically
+from edge.manifest import Comparison, Kind, Manifest
+from edge.records import Record
+
+MODEL_FORMAT = 1
+RECIPE_FILE = "recipe.json"
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
+
+
+class Recipe(Record):
+    format: int = MODEL_FORMAT
+    kind: Kind
+    classes: Classes
+    baseline: bool = False
+    unvalidated: tuple[str, ...] = ()
+    comparison: Comparison | None = None
+    options: dict[str, Any]  # what training was asked, seed included; no paths
+
+    def save(self, model_dir: Path) -> None:
+        write_atomically(model_dir / RECIPE_FILE, self.model_dump_json(indent=2).encode())
+
+    def manifest(self, spec: dict[str, Any]) -> Manifest:
+        shared = self.model_dump(exclude={"format", "options"})
+        return Manifest(**shared, label_column=self.options.get("label"), spec=spec)
+
+
+def read_recipe(model_dir: Path) -> Recipe:
+    path = model_dir / RECIPE_FILE
+    if not path.is_file():
+        raise ValvewatchError(
+            f"{model_dir} is not a model directory: it has no {RECIPE_FILE}. "
+            "Give the --out folder of `valvewatch train`"
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > MODEL_FORMAT:
+            raise ValvewatchError(f"{path} has format {fields['format']}; upgrade valvewatch")
+        return Recipe.model_validate(fields)
+    except ValidationError as error:
+        raise ValvewatchError(f"{path}: {explain(error)}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValvewatchError(f"{path} is damaged ({error!r}); train again") from error

@@ -1,0 +1,1 @@
+"""The `valvewatch` command. Modules here import heavy libraries inside their commands."""
