@@ -23,15 +23,25 @@ class Built:
     notes: tuple[str, ...]
 
 
-def build(model_dir: Path, out: Path, key: Ed25519PrivateKey | None = None) -> Built:
-    """Compile and sign, by default with the user's key. Only a bundle that runs is written."""
-    kind = read_recipe(model_dir).kind
+def build(
+    model_dir: Path, out: Path, key: Ed25519PrivateKey | None = None, c_source: Path | None = None
+) -> Built:
+    """Compile and sign, by default with the user's key. Only a bundle that runs is written.
+
+    `c_source` also gets the forest as m2cgen's plain if/else C.
+    """
+    recipe = read_recipe(model_dir)
+    if c_source and (recipe.kind != "valve" or recipe.baseline):
+        raise ValvewatchError(f"{model_dir} has no forest to export as C")
     key = key or user_key()
+    compiler = import_module(f"codegen.{recipe.kind}.compile")
     try:
-        contents: Contents = import_module(f"codegen.{kind}.compile").compile_model(model_dir)
+        contents: Contents = compiler.compile_model(model_dir)
     except (zipfile.BadZipFile, EOFError) as error:
         raise ValvewatchError(f"{model_dir} holds a damaged file ({error}); train again") from error
     data = pack(contents, key)
     model = load_model(open_bundle(data, [public_line(key)]))
+    if c_source:
+        write_atomically(c_source, compiler.export_c(model_dir).encode())
     write_atomically(out, data)
     return Built(model, contents.notes)

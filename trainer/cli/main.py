@@ -1,0 +1,27 @@
+"""The `valvewatch` command group."""
+
+import click
+
+from edge import __version__
+from edge.errors import PlainErrors
+from trainer.cli import bundles
+
+
+@click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="valvewatch")
+def main() -> None:
+    """Train, build and deploy fault diagnosis for converter valves and cooling pumps."""
+
+
+@main.group()
+def simulate() -> None:
+    """Write labelled synthetic data."""
+
+
+@main.group()
+def train() -> None:
+    """Fit a model and write a model directory with its report."""
+
+
+for command in (bundles.build, bundles.key):
+    main.add_command(command)
