@@ -1,0 +1,151 @@
+"""Cuts a source's samples into windows, and judges and measures each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from edge.channels import Channel
+from edge.decision import Quality, Verdict
+from edge.errors import ValvewatchError
+from edge.pump.arrays import Floats
+from edge.pump.health import Defect, find_defects
+from edge.pump.measures import Meter, centre, velocity_band_hz, zone
+from edge.pump.wiring import match_channels, require_rate, unit_gains
+
+if TYPE_CHECKING:
+    from edge.pump.model import PumpModel
+
+PAPER_WINDOW_S = 1.19
+LOWEST_RATE_HZ = 50.0
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    verdict: Verdict
+    measures: tuple[dict[str, float], ...]  # for each channel of the source; empty if it is broken
+    end: int  # samples of the block that had been consumed when the window closed
+
+
+class VibrationStream:
+    """One source's path from samples to verdicts, for the gateway and `predict` alike.
+
+    Samples wait at the source's rate and in its units, so a change of model loses none.
+    """
+
+    def __init__(
+        self,
+        model: "PumpModel | None",
+        rate_hz: float,
+        channels: Sequence[Channel],
+        speed_rpm: float | None = None,
+    ):
+        if not LOWEST_RATE_HZ <= rate_hz < math.inf:
+            raise ValvewatchError(
+                f"a rate of {rate_hz:g} Hz is no vibration signal; give the samples per second, "
+                f"at least {LOWEST_RATE_HZ:g}"
+            )
+        self.rate_hz = rate_hz
+        self.channels = tuple(channels)
+        self._full_scales = [channel.full_scale for channel in channels]
+        self._meter = Meter(rate_hz, channels, speed_rpm)
+        self._second = math.ceil(rate_hz)
+        self.swap(model)
+        self.reset()
+
+    @property
+    def window_s(self) -> float:
+        return self._length / self.rate_hz
+
+    def reset(self) -> None:
+        """Forget the samples so far, after a gap."""
+        self._waiting: list[Floats] = []
+        self._count = 0
+        self._recent: Floats = np.empty((len(self.channels), 0), np.float32)
+        self._sound = [0] * len(self.channels)  # samples since each channel was last broken
+
+    def swap(self, model: "PumpModel | None") -> None:
+        """Use `model` from the next window on. One that does not fit changes nothing."""
+        rows, gains, window_s = list(range(len(self.channels))), [1.0], PAPER_WINDOW_S
+        if model is not None:
+            require_rate(self.rate_hz, model.rate_hz)
+            spec = model.spec
+            rows = match_channels(self.channels, model.channels, spec.positions, spec.among)
+            gains = unit_gains([self.channels[row] for row in rows], model.channels)
+            window_s = model.window / model.rate_hz
+        self.model, self._rows = model, rows
+        self._gains = np.array(gains, np.float32)[:, None]
+        self._as_it_comes = rows == list(range(len(self.channels))) and set(gains) == {1.0}
+        self._length = round(window_s * self.rate_hz)
+
+    def feed(self, samples: Floats) -> list[Window]:
+        """Take (samples, channels), and return the windows that they complete."""
+        if samples.ndim != 2 or samples.shape[1] != len(self.channels):
+            raise ValueError(f"expected (samples, {len(self.channels)}), got {samples.shape}")
+        earlier = self._count
+        self._count += len(samples)
+        self._waiting.append(np.array(samples.T, np.float32, order="C"))
+        if self._count < self._length:
+            return []
+        held = np.concatenate(self._waiting, axis=1) if earlier else self._waiting[-1]
+        with np.errstate(all="ignore"):  # broken channels are measured too, and then discarded
+            windows = [
+                self._close(held[:, end - self._length : end], max(end - earlier, 0))
+                for end in range(self._length, self._count + 1, self._length)
+            ]
+        self._count %= self._length
+        self._waiting = [held[:, -self._count :].copy()] if self._count else []
+        return windows
+
+    def _close(self, window: Floats, end: int) -> Window:
+        defects = find_defects(window, self._full_scales)
+        centred = centre(window)
+        measures = self._measure(window, centred, defects)
+        evidence = {"channels": list(map(self._describe, self.channels, measures, defects))}
+        names = self.model.names if self.model else ()
+        if not all(measures[row] for row in self._rows):
+            verdict = Verdict(names, Quality.SENSOR_FAULT, evidence=evidence)
+        elif self.model is None:
+            verdict = Verdict(names, Quality.GOOD, evidence=evidence)
+        else:
+            chosen = centred if self._as_it_comes else centred[self._rows] * self._gains
+            verdict = self.model.diagnose(chosen, evidence)
+        return Window(verdict, tuple(measures), end)
+
+    def _measure(
+        self, window: Floats, centred: Floats, defects: Sequence[Defect | None]
+    ) -> list[dict[str, float]]:
+        measures = self._meter.waveform(centred)
+        for row, defect in enumerate(defects):
+            self._sound[row] = 0 if defect else self._sound[row] + self._length
+            if defect:
+                measures[row] = {}
+        if not self._meter.knows_units:
+            return measures
+        # Velocity needs a whole second to resolve the bottom of its band.
+        if self._length >= self._second:
+            self._recent = window[:, -self._second :].copy()
+        else:
+            self._recent = np.concatenate([self._recent, window], axis=1)[:, -self._second :]
+            if self._recent.shape[1] < self._second:
+                return measures
+            centred = centre(self._recent)
+        for row, more in enumerate(self._meter.spectral(centred)):
+            if measures[row] and self._sound[row] >= self._second:
+                measures[row].update(more)
+        return measures
+
+    def _describe(
+        self, channel: Channel, measures: dict[str, float], defect: Defect | None
+    ) -> dict[str, Any]:
+        found: dict[str, Any] = {"name": channel.name}
+        for name, value in measures.items():
+            found[name] = float(f"{value:.4g}")
+        if "velocity_mm_s" in measures:
+            found["band_hz"] = list(velocity_band_hz(self.rate_hz))
+            found["zone"] = zone(measures["velocity_mm_s"])
+        if defect:
+            found["defect"] = defect.value
+        return found
