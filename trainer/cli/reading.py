@@ -1,0 +1,49 @@
+"""The options that settle what a file leaves open."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes `reading`, a `ReadOptions`, to a command that reads users' files."""
+
+    @click.option(
+        "--decimal",
+        type=click.Choice(list(_MARKS)),
+        metavar="point|comma",
+        help="The decimal mark, where 1,234 could be either.",
+    )
+    @click.option(
+        "--dates",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+        help="The order of day, month and year.",
+    )
+    @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+    @click.option(
+        "--header",
+        type=click.IntRange(0, 100_000),
+        metavar="LINE",
+        help="The line with the column names; 0 for none.",
+    )
+    @click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space.")
+    @click.option("--encoding", metavar="NAME", help="The text encoding, such as big5 or cp1251.")
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        from trainer.readers import ReadOptions
+
+        decimal: Any = _MARKS.get(given.pop("decimal"))
+        separator = given.pop("separator")
+        reading = ReadOptions(
+            decimal=decimal,
+            separator=_SEPARATORS.get(separator, separator),
+            **{name: given.pop(name) for name in ("dates", "sheet", "header", "encoding")},
+        )
+        command(reading=reading, **given)
+
+    return gathered

@@ -1,0 +1,67 @@
+"""The account of one reading: what was found, what was left out, and what went wrong where."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge.errors import ValvewatchError
+
+ABOVE_HEADER = "above the table"
+
+
+@dataclass
+class Account:
+    path: Path
+    facts: dict[str, str | int | None] = field(default_factory=dict)  # format, encoding, ...
+    skipped: Counter[str] = field(default_factory=Counter)  # reason -> rows
+    remarks: list[str] = field(default_factory=list)
+    _first_lines: dict[str, int] = field(default_factory=dict)
+
+    def skip(self, reason: str, line: int, rows: int = 1) -> None:
+        self.skipped[reason] += rows
+        self._first_lines[reason] = min(line, self._first_lines.get(reason, line))
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+    def sentences(self, without: str = "") -> list[str]:
+        skips = [
+            f"skipped {counted(rows, 'row')}: {reason} "
+            f"({'line' if rows == 1 else 'first at line'} {self._first_lines[reason]})"
+            for reason, rows in self.skipped.items()
+            if reason != without
+        ]
+        return skips + self.remarks
+
+    def notes(self, without: str = "") -> list[str]:
+        return [f"{self.path}: {sentence}" for sentence in self.sentences(without)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put a file or column in front of the message of any mistake found in it."""
+    try:
+        yield
+    except ValvewatchError as error:
+        raise ValvewatchError(f"{place}: {error}") from error
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Format libraries raise all sorts of errors on a damaged file; users get one."""
+    try:
+        yield
+    except (ValvewatchError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        raise ValvewatchError(
+            f"cannot be read as {kind} ({cause}); it may be damaged, so export it again"
+        ) from error

@@ -1,0 +1,125 @@
+"""Telling time, index and frequency columns from channels, and the rate that they imply."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.channels import Channel
+from edge.errors import ValvewatchError
+from edge.names import fold
+from trainer.readers.headings import Heading
+from trainer.readers.rates import SECONDS, rate_of_step
+from trainer.readers.timebase import Axis, survey
+from trainer.readers.tracks import SpectrumError, Track
+
+BLOCK_VALUES = 1 << 20
+_FREQUENCY = re.compile(r"f|hz|(?:freq|frequency|frequencies|frequenz|频率|orders?)(?: k?hz)?")
+_PROBE_SAMPLES = 4096
+_FEWEST_SAMPLES_OF_A_RAMP = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """One column of a track."""
+
+    track: Track
+    position: int
+
+    @property
+    def channel(self) -> Channel:
+        return self.track.channels[self.position]
+
+    @property
+    def heading(self) -> Heading:
+        return Heading(self.channel.name.rpartition(".")[2], self.channel.unit)
+
+    def blocks(self) -> Iterator[NDArray[np.float64]]:
+        step = max(BLOCK_VALUES // len(self.track.channels), _PROBE_SAMPLES)
+        for start in range(0, self.track.samples, step):
+            block = self.track.read(start, min(start + step, self.track.samples))
+            yield block[:, self.position].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """What the time and index columns say."""
+
+    rate_hz: float | None = None
+    error: float = 0.0  # of `rate_hz`, relative
+    unit_is_stated: bool = True
+    gaps: tuple[int, ...] = ()  # the samples that come after a jump
+
+
+def split_axes(tracks: list[Track]) -> tuple[list[Vector], Clock]:
+    """The channels among tracks of one length, and the clock that the other vectors give."""
+    channels: list[Vector] = []
+    axes: list[tuple[Vector, Axis]] = []
+    has_negatives = False
+    for track in tracks:
+        probe = track.read(0, min(track.samples, _PROBE_SAMPLES)).astype(np.float64)
+        for position in range(len(track.channels)):
+            vector = Vector(track, position)
+            axis = _as_axis(vector, probe[:, position]) if track.may_hold_axes else None
+            if axis is not None:
+                axes.append((vector, axis))
+            elif not (track.may_hold_axes and _is_named_axis(vector.heading, probe[:, position])):
+                channels.append(vector)
+                has_negatives |= bool((probe[:, position] < 0).any())
+    for vector in channels:
+        if fold(vector.channel.unit or "").endswith("hz") and "/" in (vector.channel.unit or ""):
+            raise SpectrumError(f"{vector.channel.name!r} is in {vector.channel.unit}")
+    clocks = [_clock(vector.heading, axis, has_negatives) for vector, axis in axes]
+    gaps = tuple(sorted({gap for clock in clocks for gap in clock.gaps}))
+    timed = sorted((c for c in clocks if c.rate_hz), key=lambda clock: not clock.unit_is_stated)
+    return channels, replace(timed[0] if timed else Clock(), gaps=gaps)
+
+
+def _as_axis(vector: Vector, probe: NDArray[np.float64]) -> Axis | None:
+    heading = vector.heading
+    named = heading.is_time or heading.is_index or is_frequency(heading)
+    steps = np.diff(probe)
+    if not named and (len(probe) < _FEWEST_SAMPLES_OF_A_RAMP or np.mean(steps >= 0) < 0.98):
+        return None
+    axis = survey(vector.blocks())
+    if axis is None and is_frequency(heading) and len(steps) and (steps > 0).all():
+        raise SpectrumError(f"{heading.name!r} is a frequency axis")
+    if axis is None and heading.is_time and len(heading.words) > 1 and np.nansum(abs(steps)):
+        raise ValvewatchError(
+            f"column {heading.name!r} does not rise evenly, so the samples have no one rate; "
+            "export them in order at a fixed rate, or delete that column and give --rate"
+        )
+    if axis is not None and not named:
+        # A slow sensor also creeps upward, but not on most samples, nor in the first column.
+        is_first = vector.position == 0 and len(vector.track.channels) > 1
+        return axis if np.mean(steps > 0) > (0.02 if is_first else 0.98) else None
+    return axis
+
+
+def _is_named_axis(heading: Heading, probe: NDArray[np.float64]) -> bool:
+    """A counter that wraps or stands still gives no rate, but is no channel either."""
+    whole = not np.nansum(probe % 1) and np.mean(np.diff(probe, prepend=probe[0]) >= 0) > 0.9
+    return bool((heading.is_time or heading.is_index) and (whole or not np.nansum(np.diff(probe))))
+
+
+def is_frequency(heading: Heading) -> bool:
+    unit = fold(heading.unit or "")
+    return unit in ("hz", "khz", "cpm") or _FREQUENCY.fullmatch(heading.words) is not None
+
+
+def _clock(heading: Heading, axis: Axis, has_negatives: bool) -> Clock:
+    if is_frequency(heading):
+        raise SpectrumError(f"{heading.name!r} is a frequency axis")
+    gaps = tuple(axis.gaps.tolist())
+    unit_s = SECONDS.get(heading.time_unit or "")
+    if unit_s is None and heading.is_time and axis.start > 1e11:  # Unix time in ms, us or ns
+        unit_s = 1000.0 ** -int(np.log10(axis.start / 1e8) // 3)
+    if unit_s is not None:
+        return Clock(rate_of_step(axis.step * unit_s, axis.error), axis.error, True, gaps)
+    if heading.is_index or (axis.is_whole and axis.step > 0.99):
+        return Clock(gaps=gaps)  # a count of samples, or of some unit that is not given
+    if not heading.is_time and axis.step >= 0.1 and not has_negatives:
+        raise SpectrumError(f"values that are never negative, at steps of {axis.step:g}")
+    return Clock(rate_of_step(axis.step, axis.error), axis.error, False, gaps)

@@ -1,0 +1,95 @@
+"""Rows among the data that are not data: empty ones, comments, repeated headers and footers."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from edge.names import fold
+from trainer.readers.account import Account
+from trainer.readers.cells import VALUES, Cell, classify
+from trainer.readers.layout import Layout
+
+FOOTER_ROWS = 30
+_SUMMARY = re.compile(
+    r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min(?:imum)?"
+    r"|max(?:imum)?|median|count|std|st\.? ?dev|合计|总计|小计|平均值?|最[大小]值|\$rt_count\$) ?:?"
+)
+
+
+def footer_start(rows: Sequence[Sequence[str]], layout: Layout) -> int:
+    """Where the totals, signatures and end marks begin among the last rows of a table."""
+    start = len(rows)
+    while start > max(0, len(rows) - FOOTER_ROWS) and _is_footer(rows, start - 1, layout):
+        start -= 1
+    return start
+
+
+def _is_footer(rows: Sequence[Sequence[str]], i: int, layout: Layout) -> bool:
+    row = rows[i]
+    cells = [classify(text) for text in row]
+    filled = [c for c, cell in enumerate(cells) if cell is not Cell.EMPTY]
+    if not filled:
+        return True
+    lead = filled[0]
+    if cells[lead] is not Cell.TEXT or i == 0:
+        return False
+    if any(other[lead : lead + 1] == row[lead : lead + 1] for other in rows[max(0, i - 200) : i]):
+        return False
+    if _SUMMARY.fullmatch(fold(row[lead])):
+        return True
+    expected = [(cell, kind) for cell, kind in zip(cells, layout.kinds, strict=False)]
+    misplaced = sum(cell is Cell.TEXT and kind in VALUES for cell, kind in expected)
+    fitting = sum(cell is kind and kind in VALUES for cell, kind in expected)
+    width = sum(kind is not Cell.EMPTY for kind in layout.kinds)
+    if misplaced and (not fitting or 2 * len(filled) <= width):
+        return True
+    if row[lead].lstrip().startswith(("#", "*", "=")) and len(filled) == 1:
+        return True
+    # Words alone in the first column of a table of measurements, as "Checked by: ...".
+    measured = sum(kind in VALUES for kind in layout.kinds) > 1
+    keyed = row[lead].rstrip().endswith((":", "：")) or not fitting
+    return measured and keyed and lead == 0 and len(filled) <= min(2, width // 2)
+
+
+def skip_footer(
+    rows: Sequence[Sequence[str]], lines: Sequence[int], layout: Layout, account: Account
+) -> int:
+    """Count the footer's rows as skipped, and return how many rows come before it."""
+    start = footer_start(rows, layout)
+    for row, line in zip(rows[start:], lines[start:], strict=True):
+        account.skip("footer" if "".join(row).strip() else "empty", line)
+    return start
+
+
+def sift(frame: pl.DataFrame, layout: Layout, account: Account) -> pl.DataFrame:
+    """`frame` without its empty rows, lone remarks and repeats of the header."""
+    *columns, lines = frame.get_columns()
+    first = columns[0]
+    drops = {}
+    if all(column.has_nulls() for column in columns[1:]):
+        alone = pl.Series([True]).new_from_index(0, frame.height)
+        for column in columns[1:]:
+            alone &= column.is_null()
+        drops["empty"] = alone & first.is_null()
+        if first.dtype == pl.String:
+            words = [t for t in first.filter(alone).drop_nulls().unique() if _is_remark(t, layout)]
+            drops["comment"] = alone & first.is_in(words).fill_null(False)
+    named = [(c, text) for c, text in zip(columns, layout.header_cells, strict=False) if text][:3]
+    if named and all(column.dtype == pl.String for column, _ in named):
+        same = [column.eq_missing(text.strip()) for column, text in named]
+        drops["repeated header"] = same[0] & same[-1] & same[len(same) // 2]
+    keep = None
+    for reason, dropped in drops.items():
+        if dropped.any():
+            account.skip(reason, lines.filter(dropped)[0], int(dropped.sum()))
+            keep = ~dropped if keep is None else keep & ~dropped
+    return frame if keep is None else frame.filter(keep)
+
+
+def _is_remark(text: str, layout: Layout) -> bool:
+    if classify(text) is not Cell.TEXT:
+        return False
+    if text.startswith(("#", "%", "//", "**", "==", "--")):
+        return True
+    return layout.kinds[0] in VALUES and len(layout.kinds) > 1

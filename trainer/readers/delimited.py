@@ -1,0 +1,252 @@
+"""CSV, TSV and other delimited text.
+
+The first and last lines, where files are irregular, go through `csv`. The bulk goes through
+polars, and a block of it falls to `csv` only if polars cannot vouch for every line.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from edge.errors import ValvewatchError
+from edge.names import MISSING_WORDS, fold
+from trainer.readers import text
+from trainer.readers.account import Account, counted
+from trainer.readers.body import FOOTER_ROWS, sift, skip_footer
+from trainer.readers.cells import Cell, classify
+from trainer.readers.grid import LINE, Grid, framed, line_numbers
+from trainer.readers.layout import SAMPLE_ROWS, Layout, find_layout
+from trainer.readers.numbers import proven_mark
+from trainer.readers.options import ReadOptions
+from trainer.readers.separators import NAMES, Splitter, find_splitter, unclosed_quote
+
+_TAIL_LINES = 4 * FOOTER_ROWS
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+
+
+def read_grid(path: Path, options: ReadOptions, account: Account) -> Grid:
+    encoding = text.find_encoding(path, options.encoding)
+    head_lines = SAMPLE_ROWS + (options.header or 0)
+    head = next(text.blocks(path, encoding, head_lines))
+    _require_plain_text(head)
+    splitter = find_splitter(head, options.separator)
+    account.facts["encoding"] = encoding
+    account.facts["separator"] = NAMES.get(splitter.separator, splitter.separator)
+    rows, lines = splitter.split(splitter.prepare(head), 1)
+    layout = find_layout(rows, lines, options.header)
+    layout.enter(account, lines)
+
+    def chunks(as_text: bool) -> Iterator[pl.DataFrame]:
+        parser = _Parser(splitter, layout, options.decimal, account)
+        return parser.parse(_whole_rows(text.blocks(path, encoding, head_lines)), as_text)
+
+    spare_lines = lines[layout.first_data - 1] if layout.first_data else 0
+    check_size = partial(text.check_line_count, path, len(layout.headings), spare_lines)
+    return Grid(layout.headings, chunks, check_size, layout.preamble)
+
+
+def _require_plain_text(head: bytes) -> None:
+    start = head[:4096].rstrip(b"\0")
+    if 50 * len(_CONTROL.findall(start)) > len(start) or start.startswith(b"%PDF"):
+        raise ValvewatchError("is neither text nor a known format; export it as CSV, xlsx or WAV")
+    if re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", start):
+        raise ValvewatchError("is a web page or XML; open it in a spreadsheet and save it as xlsx")
+
+
+def _whole_rows(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Blocks that end outside quoted cells, each with whether it is the last, which is short."""
+    held, is_head = next(blocks), True
+    for block in blocks:
+        if len(block) < text.BLOCK_BYTES // 64 and not is_head:
+            held += block  # keeps a footer in one piece
+            continue
+        if b'"' in held and text.count_byte(held, b'"') % 2:
+            closing = block.find(b'"', 0, 1 << 16)
+            end = closing + 1 if closing >= 0 else 0
+            while (
+                end and (end := block.find(b"\n", end) + 1) and block.count(b'"', 0, end) % 2 == 0
+            ):
+                if end > 1 << 16:
+                    end = 0
+            held, block = held + block[:end], block[end:]
+        if is_head and block.count(b"\n", 0, 1 << 20) < _TAIL_LINES and len(block) < 1 << 20:
+            held += block
+            continue
+        yield held, False
+        held, is_head = block, False
+    cut = 0 if is_head else len(held)
+    for _ in range(_TAIL_LINES):
+        cut = held.rfind(b"\n", 0, max(cut - 1, 0)) + 1
+    while cut and held.count(b'"', cut) % 2 and len(held) - cut < 1 << 16:
+        cut = held.rfind(b"\n", 0, cut - 1) + 1
+    if cut:
+        yield held[:cut], False
+    yield held[cut:], True
+
+
+class _Parser:
+    def __init__(
+        self, splitter: Splitter, layout: Layout, mark: str | None, account: Account
+    ) -> None:
+        self.splitter, self.layout, self.mark, self.account = splitter, layout, mark, account
+        self.width = len(layout.headings)
+        self.line = 1
+        self.raw_width = self.width  # with the empty cells that trailing separators add
+        self.numeric: set[int] = set()  # columns that polars may turn into numbers as it reads
+        self.sentinels: set[str] = set()
+        self.short_lines: list[int] = []
+
+    def parse(self, blocks: Iterator[tuple[bytes, bool]], as_text: bool) -> Iterator[pl.DataFrame]:
+        for position, (block, is_last) in enumerate(blocks):
+            block = self.splitter.prepare(block)
+            frame = self._in_bulk(block) if position and not is_last else None
+            if frame is None:
+                frame = self._by_row(block, 0 if position else self.layout.first_data, is_last)
+            frame = sift(frame, self.layout, self.account)
+            if not (as_text or is_last):
+                self._learn(frame, is_head=not position)
+            yield frame
+        if self.short_lines:
+            self.account.remark(
+                f"{counted(len(self.short_lines), 'row')} with fewer cells than the header; "
+                f"the last cells count as missing (first at line {self.short_lines[0]})"
+            )
+
+    def _learn(self, frame: pl.DataFrame, is_head: bool) -> None:
+        """Which columns are plain numbers, and how this file spells a missing one."""
+        columns = frame.get_columns()
+        if is_head:
+            self.numeric = {i for i, kind in enumerate(self.layout.kinds) if kind is Cell.NUMBER}
+            self.mark = self.mark or proven_mark(columns[i] for i in self.numeric)
+            if self.mark is None and self.splitter.separator != ",":
+                self.numeric = set()  # 1.234 must stay text until something shows what it means
+        for i in [i for i in self.numeric if columns[i].dtype == pl.String]:
+            plain = columns[i].str.strip_chars_start()
+            if self.mark == ",":
+                plain = plain.str.replace_many([".", ","], ["x", "."])
+            odd = set(
+                columns[i].filter(plain.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+            )
+            self.sentinels |= {cell for cell in odd if fold(cell) in MISSING_WORDS}
+            if odd - self.sentinels - set(self.layout.header_cells) and is_head:
+                self.numeric.discard(i)
+
+    def _in_bulk(self, block: bytes) -> pl.DataFrame | None:
+        quoted = b'"' in block
+        for numeric in (self.numeric, set()) if self.numeric else (set(),):
+            schema = {
+                str(i): pl.Float64 if i in numeric else pl.String for i in range(self.raw_width)
+            }
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(
+                    block,
+                    has_header=False,
+                    schema=schema,
+                    separator=self.splitter.delimiter,
+                    quote_char='"' if quoted else None,
+                    null_values=sorted(self.sentinels) or None,
+                    decimal_comma=self.mark == "," and bool(numeric),
+                )
+                if numeric and self.mark == "," and _outside_text(block, frame, "."):
+                    continue  # polars would take the point of 1.234 for a decimal one
+                if not self._is_regular(block, frame, quoted):
+                    return None
+                columns = frame.get_columns()[: self.width]
+                self.line += frame.height
+                return framed(columns, line_numbers(self.line - frame.height, frame.height))
+        return None
+
+    def _is_regular(self, block: bytes, frame: pl.DataFrame, quoted: bool) -> bool:
+        """Whether each line became one row with all its cells."""
+        columns = frame.get_columns()
+        if quoted and (frame.height != text.count_byte(block, b"\n") or b' "' in block):
+            return False
+        if any(column.null_count() < frame.height for column in columns[self.width :]):
+            return False
+        if self.raw_width == 1 or not columns[-1].has_nulls():
+            return True
+        separators = _outside_text(block, frame, self.splitter.delimiter)
+        if separators == frame.height * (self.raw_width - 1):
+            return True
+        filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
+        full_rows, rest = divmod(separators, self.raw_width - 1)
+        return bool(rest == 0 and full_rows >= filled)
+
+    def _by_row(self, block: bytes, start: int, is_last: bool) -> pl.DataFrame:
+        rows, lines = self.splitter.split(block, self.line)
+        self.line += block.count(b"\n")
+        rows, lines = rows[start:], lines[start:]
+        if "\ufffd".encode() in block:
+            self.account.remark("some characters could not be decoded; check --encoding")
+        if b'"' in block:
+            self._require_closed_quotes(rows, lines)
+        if is_last:
+            end = skip_footer(rows, lines, self.layout, self.account)
+            if _is_cut_short(rows[:end], self.width, end < len(rows) or block.endswith(b"\n")):
+                end -= 1
+                self.account.skip("cut short", lines[end])
+            rows, lines = rows[:end], lines[:end]
+        if rows and self.raw_width == self.width:
+            self.raw_width = max(self.width, len(rows[len(rows) // 2]))
+        for i, row in enumerate(rows):
+            if len(row) != self.width:
+                rows[i] = self._fitted(row, lines[i])
+        frame = pl.DataFrame(rows, {str(i): pl.String for i in range(self.width)}, orient="row")
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+        return frame.with_columns(pl.Series(LINE, lines, pl.UInt32))
+
+    def _require_closed_quotes(self, rows: list[list[str]], lines: list[int]) -> None:
+        for row, line in zip(rows, lines, strict=True):
+            for cell in row:
+                if "\n" in cell and any(
+                    part.count(self.splitter.delimiter)
+                    >= max(self.width - 1, 2 - (len(row) != self.width))
+                    for part in cell.split("\n")[1:]
+                ):
+                    raise unclosed_quote(line)
+
+    def _fitted(self, row: list[str], line: int) -> list[str]:
+        if row and row[0].startswith(("#", "%", "//")) and classify(row[0]) is Cell.TEXT:
+            row = [" ".join(row)]
+        elif "".join(row[self.width :]).strip():
+            raise ValvewatchError(
+                f"line {line} has {len(row)} cells where the table has {self.width}; put quotation "
+                "marks around cells that hold the separator, or check --separator and --header"
+            )
+        elif 1 < len(row) < self.width and "".join(row).strip():
+            self.short_lines.append(line)
+        return (row + [""] * self.width)[: self.width]
+
+
+def _outside_text(block: bytes, frame: pl.DataFrame, character: str) -> int:
+    """How often `character` is in `block` other than inside the text cells of `frame`."""
+    if not (total := text.count_byte(block, character.encode())):
+        return 0
+    texts = (column for column in frame.get_columns() if column.dtype == pl.String)
+    return total - sum(int(c.str.count_matches(character, literal=True).sum()) for c in texts)
+
+
+def _is_cut_short(rows: list[list[str]], width: int, terminated: bool) -> bool:
+    """Whether the writer stopped in the middle of the last row, to judge by the rows before it."""
+    earlier = [row for row in rows[-_TAIL_LINES:-1] if len(row) > 1 or (width == 1 and row)]
+    if not earlier:
+        return False
+    last, usual = rows[-1], min(width, *map(len, earlier))
+    if len(last) < usual:
+        return True
+    if terminated or len(last) < width or usual < width:
+        return False
+    cell, others = last[width - 1], [row[width - 1] for row in earlier]
+    if not cell:
+        return len(others) >= 10 and all(others)
+    if cell in others:
+        return False
+    if classify(cell) is not Cell.NUMBER:  # the start of a label, or a lone sign
+        return sum(other.startswith(cell) for other in others) >= 3
+    decimals = {len(re.split("[.,]", other)[-1]) for other in others if re.search("[.,]", other)}
+    fixed = len(decimals) == 1 and len(others) >= 20 and all(re.search("[.,]", o) for o in others)
+    return fixed and len((re.split("[.,]", cell) + [""])[1]) < min(decimals) > 2

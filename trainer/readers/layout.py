@@ -1,0 +1,311 @@
+"""Where the table is among the first rows of a file or sheet: its header, units and first data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from edge.errors import ValvewatchError
+from edge.names import fold
+from trainer.readers import limits
+from trainer.readers.account import ABOVE_HEADER, Account
+from trainer.readers.cells import VALUES, Cell, classify
+from trainer.readers.headings import Heading, is_unit, parse_headings
+from trainer.readers.rates import rate_in_line
+
+SAMPLE_ROWS = 400
+_RULE = re.compile(r"[-=_*+:| ]*")
+_COMMENT = re.compile(r"^(?:#+|%+|//) *(?=\S)")
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows are counted from 0 among those that were given."""
+
+    header: int | None
+    first_data: int
+    header_cells: tuple[str, ...]
+    headings: tuple[Heading, ...]
+    kinds: tuple[Cell, ...]  # what each column mostly holds
+    preamble: tuple[str, ...]
+    passed_over: tuple[int, ...]  # rows between header and data that give neither name nor unit
+
+    def enter(self, account: Account, lines: Sequence[int]) -> None:
+        account.facts["header_row"] = None if self.header is None else lines[self.header]
+        if self.preamble:
+            account.skip(ABOVE_HEADER, lines[0], len(self.preamble))
+        for row in self.passed_over:
+            account.skip("between header and data", lines[row])
+
+
+def find_layout(rows: Sequence[Row], lines: Sequence[int], header_line: int | None) -> Layout:
+    """`lines` numbers the rows as the user sees them; `header_line` is the user's own choice."""
+    limits.check_columns(max((_extent(row) for row in rows), default=0))
+    sample = _Sample(rows)
+    if header_line is None:
+        header = sample.find_header()
+    elif header_line and header_line not in lines:
+        raise ValvewatchError(f"has no row at line {header_line}; check --header")
+    else:
+        header = lines.index(header_line) if header_line else None
+    if header is None:
+        first = 0 if header_line == 0 else sample.first_wide()
+        width = max(_extent(row) for row in rows[first:] if sample.is_usual(row) or first == 0)
+        kinds = sample.kinds_for(width)
+        return Layout(None, first, (), (Heading(),) * width, kinds, _joined(rows[:first]), ())
+
+    names, top = sample.names_at(header) if header_line is None else (list(rows[header]), header)
+    units: Row = ()
+    passed_over = []
+    first = header + 1
+    while first < len(rows):
+        if not units and sample.is_units(first):
+            units = rows[first]
+        elif sample.is_filler(first, header):
+            passed_over.append(first)
+        else:
+            break
+        first += 1
+    limits.check_columns(len(names := names[: max(_extent(names), sample.width)]))
+    names[0] = _COMMENT.sub("", names[0].strip())
+    if sample.has_row_names(len(names), first):
+        names.insert(0, "")
+    return Layout(
+        header,
+        first,
+        tuple(rows[header]),
+        parse_headings(names, units),
+        sample.kinds_for(len(names)),
+        _joined(rows[:top]),
+        tuple(passed_over),
+    )
+
+
+class _Sample:
+    """The first rows, each judged against the body: the later rows of the usual width."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.cells = [[classify(cell) for cell in row] for row in rows]
+        self.filled = [sum(cell is not Cell.EMPTY for cell in row) for row in self.cells]
+        if not any(self.filled):
+            raise ValvewatchError("has no rows; export it again")
+        # Counting cells, not rows, lets a short table outweigh a long preamble.
+        weights: Counter[int] = Counter()
+        for row, filled in zip(rows, self.filled, strict=True):
+            weights[_extent(row)] += filled**2
+        self.usual = max(weights, key=lambda extent: (weights[extent], extent))
+        broad = [
+            i for i, row in enumerate(rows) if self.filled[i] and 2 * _extent(row) > self.usual
+        ]
+        with_values = [i for i in broad if any(cell in VALUES for cell in self.cells[i])]
+        body = with_values if len(with_values) >= len(broad) // 4 > 0 else broad
+        self.body = body[len(body) // 2 :]
+        self.width = max(_extent(rows[i]) for i in broad)
+        self.kinds = [self._kind(column) for column in range(self.width)]
+        self.used = max(1, sum(kind is not Cell.EMPTY for kind in self.kinds))
+        self.findings = {
+            (column, fold(rows[i][column]))
+            for i in self.body
+            for column, cell in enumerate(self.cells[i][: self.width])
+            if cell is Cell.TEXT and self.kinds[column] is Cell.TEXT and self._has_values(i)
+        }
+
+    def _kind(self, column: int) -> Cell:
+        seen = Counter(self.cells[i][column] for i in self.body if column < len(self.cells[i]))
+        kind = max((Cell.NUMBER, Cell.TIME, Cell.TEXT), key=lambda cell: seen[cell])
+        return kind if seen[kind] else Cell.MISSING if seen[Cell.MISSING] else Cell.EMPTY
+
+    def kinds_for(self, width: int) -> tuple[Cell, ...]:
+        return (*self.kinds, *[Cell.EMPTY] * width)[:width]
+
+    def _under_values(self, i: int) -> list[Cell]:
+        """What row `i` has in the columns where the body has numbers or times."""
+        return [c for c, kind in zip(self.cells[i], self.kinds, strict=False) if kind in VALUES]
+
+    def _has_values(self, i: int) -> bool:
+        return any(cell in VALUES for cell in self._under_values(i))
+
+    def is_usual(self, row: Row) -> bool:
+        return _extent(row) <= self.usual
+
+    def _is_wide(self, i: int) -> bool:
+        return 2 * self.filled[i] > self.used
+
+    def _is_wordy(self, i: int) -> bool:
+        """Words stand where the body has values, and nothing marks the row as a measurement."""
+        cells = self._under_values(i)
+        return (
+            cells.count(Cell.TEXT) > cells.count(Cell.NUMBER)
+            and Cell.TIME not in cells
+            and not any((c, fold(text)) in self.findings for c, text in enumerate(self.rows[i]))
+        )
+
+    def _is_data(self, i: int) -> bool:
+        cells = self._under_values(i)
+        values = sum(cell in VALUES for cell in cells)
+        return self._is_wide(i) and values > cells.count(Cell.TEXT)
+
+    def is_units(self, i: int) -> bool:
+        if any(cell in VALUES and text.strip() != "1" for cell, text in self._pairs(i)):
+            return False
+        if not any(kind in VALUES for kind in self.kinds):
+            return False
+        given = [
+            text.strip()
+            for (cell, text), kind in zip(self._pairs(i), self.kinds, strict=False)
+            if cell is Cell.TEXT and kind is not Cell.TIME
+        ]
+        units = sum(text[0] in "[(（" or is_unit(text) for text in given)
+        return 2 * units >= len(given) > 0 and self._is_wordy(i)
+
+    def _pairs(self, i: int) -> list[tuple[Cell, str]]:
+        return list(zip(self.cells[i], self.rows[i], strict=True))
+
+    def is_filler(self, i: int, header: int) -> bool:
+        text = "".join(self.rows[i])
+        if _RULE.fullmatch(text):  # a row of `---` is missing data, not a ruled line
+            return not text.strip() or Cell.TEXT in self.cells[i]
+        return self._is_wordy(i) and i <= header + 4 and i < self.body[0]
+
+    def first_wide(self) -> int:
+        """The first row that is as broad as the table and is no comment or `key: value` line."""
+        for i, row in enumerate(self.rows):
+            lead = next((cell.strip() for cell in row if cell.strip()), "")
+            if lead.endswith((":", "：")) or rate_in_line(" ".join(row)):
+                continue
+            if self._is_wide(i) or (self._has_values(i) and Cell.TEXT not in self.cells[i]):
+                return i
+        return self.body[0]
+
+    def find_header(self) -> int | None:
+        candidates = [i for i in range(self.body[-1]) if self._is_wordy(i) and self.filled[i]]
+        ends = {}  # the last row of a block of words -> its score
+        for i in candidates:
+            run = self._data_after(i)
+            if run and (name_row := self._name_row(i)) is not None:
+                ends[name_row] = (run * self.filled[name_row], -name_row)
+        if ends:
+            best = max(ends, key=lambda i: ends[i])
+            # A header that is repeated on every page counts from its first appearance.
+            best = next(i for i, row in enumerate(self.rows) if row == self.rows[best])
+            before = sum(
+                self._is_data(i) and Cell.TEXT not in self._under_values(i) for i in range(best)
+            )
+            if before < 8 or ends[best][0] > 4 * before * self.filled[best]:
+                return best
+        first = self.first_wide()
+        if not any(kind in VALUES for kind in self.kinds):
+            return self._text_header(first)
+        return first if self._names_in_numbers(first) else None
+
+    def _data_after(self, i: int) -> int:
+        """How many rows with values follow before the next row of words."""
+        run = 0
+        for later in range(i + 1, len(self.rows)):
+            if not self._is_wordy(later):
+                run += self._has_values(later)
+            elif self._is_wide(later) and self.rows[later] != self.rows[i]:
+                break
+        return run
+
+    def _name_row(self, last: int) -> int | None:
+        """Among the rows of words that end at `last`, the one that names the columns."""
+        block = []
+        for i in range(last, max(last - 6, -1), -1):
+            if self.filled[i] and not self._is_wordy(i):
+                break
+            if self.filled[i] and not _RULE.fullmatch("".join(self.rows[i])):
+                block.append(i)
+        for position, i in enumerate(block):
+            above = [j for j in block[position + 1 :] if self.filled[j] >= self.filled[i]]
+            if (
+                self.is_units(i)
+                and above
+                and self._is_wide(above[0])
+                and self._could_name(above[0])
+            ):
+                return above[0]
+        named = [i for i in block if self._is_wide(i) or self._completes(i)]
+        return named[0] if named and (named[0] == last or not self._is_wide(last)) else None
+
+    def _could_name(self, i: int) -> bool:
+        return not self.rows[i][0].strip().endswith((":", "："))
+
+    def _completes(self, i: int) -> bool:
+        """Whether row `i` is the lower half of a header whose upper half groups the columns."""
+        if i == 0 or min(self.filled[i - 1], self.filled[i]) < 2 or not self._could_name(i - 1):
+            return False
+        if any(cell in VALUES for cell in self.cells[i - 1]):
+            return False
+        lower, upper = _padded(self.rows[i], self.width), _padded(self.rows[i - 1], self.width)
+        names = [fold(name) for name in lower if name]
+        gaps = [c for c, name in enumerate(lower) if not name and self.kinds[c] is not Cell.EMPTY]
+        return all(upper[c] for c in gaps) and (bool(gaps) or len(set(names)) < len(names))
+
+    def names_at(self, i: int) -> tuple[list[str], int]:
+        """The column names, and the first row that they come from."""
+        if not self._completes(i):
+            return list(self.rows[i]), i
+        lower, upper = _padded(self.rows[i], self.width), _padded(self.rows[i - 1], self.width)
+        uses = Counter(fold(name) for name in lower if name)
+        repeats = max(uses.values()) > 1
+        names, group = [], ""
+        for top, name in zip(upper, lower, strict=True):
+            group = top or group
+            names.append(f"{group} {name}".strip() if name and repeats else name or top)
+        return names, i - 1
+
+    def _text_header(self, first: int) -> int:
+        """With no values to go by: the first full row of the longest block of rows."""
+        rest = range(first, len(self.rows))
+        blocks = [list(rows) for wide, rows in groupby(rest, self._is_wide) if wide] or [[first]]
+        longest = max(blocks, key=len)
+        opening = blocks[0] if self.filled[first] >= self.filled[longest[0]] else longest
+        fullest = max(self.filled[i] for i in opening[:8])
+        return next(i for i in opening if self.filled[i] >= fullest - (not self.rows[i][0].strip()))
+
+    def _names_in_numbers(self, i: int) -> bool:
+        """Whether a row with numbers in it is a header, as `time,1,2,3` or `,0,1,2` is."""
+        if i == self.body[-1]:
+            return False
+        if Cell.TEXT in self._under_values(i) and Cell.TIME not in self.cells[i]:
+            return True
+        numbers = [text.strip() for cell, text in self._pairs(i) if cell is Cell.NUMBER]
+        counting = any(numbers == [str(n + k) for k in range(len(numbers))] for n in (0, 1))
+        if not numbers or not counting:
+            return False
+        if len(numbers) < self.used:
+            return (
+                len(numbers) > 1
+                and Cell.TIME not in self.cells[i]
+                and not any((c, fold(text)) in self.findings for c, text in enumerate(self.rows[i]))
+            )
+        whole = all(text.strip().lstrip("-").isdigit() for j in self.body for text in self.rows[j])
+        return len(numbers) > 1 and not whole
+
+    def has_row_names(self, names: int, first: int) -> bool:
+        """R writes no name over its row numbers, so its header is one cell short."""
+        rows = self.rows[first : first + 3]
+        return bool(rows) and all(
+            len(row) == names + 1 and row[0] == str(n) and row[-1] for n, row in enumerate(rows, 1)
+        )
+
+
+def _extent(row: Row) -> int:
+    """The cells up to the last that holds something."""
+    extent = len(row)
+    while extent and not row[extent - 1].strip():
+        extent -= 1
+    return extent
+
+
+def _padded(row: Row, width: int) -> list[str]:
+    return [cell.strip() for cell in (*row, *[""] * width)[:width]]
+
+
+def _joined(rows: Sequence[Row]) -> tuple[str, ...]:
+    return tuple(" ".join(row).strip() for row in rows)

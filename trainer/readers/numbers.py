@@ -1,0 +1,109 @@
+"""Numbers as locales and spreadsheets write them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from edge.errors import ValvewatchError
+from trainer.readers.headings import is_unit
+
+
+def _grammar(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d{{0,2}}(?:[ '’]\d{{3}})+"
+    return rf"^[-+]?(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+]?\d+)?$"
+
+
+_GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}
+_EITHER = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"  # 1,234 or 1.234
+_WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,].{0,11})$"
+_OTHER = {".": ",", ",": "."}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What is known of the decimal mark from outside a column."""
+
+    chosen: str | None
+    elsewhere: Callable[[], str | None]  # the mark that the other columns prove
+    typed: bool = False  # see `Grid.typed`
+
+
+def proven_marks(cells: pl.Series, typed: bool = False) -> set[str]:
+    """The decimal marks that some cell can be read with, and only with."""
+    cells = cells.str.strip_chars()
+    if typed:
+        cells = cells.filter(cells.str.contains(",", literal=True))
+    point, comma = (cells.str.contains(_GRAMMARS[mark]) for mark in ".,")
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def proven_mark(columns: Iterable[pl.Series], typed: bool = False) -> str | None:
+    """The file's decimal mark, if its text columns agree on one."""
+    texts = [column for column in columns if column.dtype == pl.String]
+    marks = proven_marks(pl.concat(texts), typed) if texts else set()
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_numbers(
+    cells: pl.Series, lines: pl.Series, notation: Notation
+) -> tuple[pl.Series, str | None]:
+    """Float64, null where a cell is no number; and the unit, if the cells carry one."""
+    plain = cells.cast(pl.Float64, strict=False)
+    unit = None
+    if plain.null_count() > cells.null_count():
+        cells, unit = _tidied(cells)
+        plain = cells.cast(pl.Float64, strict=False)
+    mark = _decimal_mark(cells, lines, notation)
+    if mark == "." and plain.null_count() == cells.null_count():
+        return plain, unit
+    values = _read_with(cells, mark)
+    if (rest := (values.is_null() & cells.is_not_null()).arg_true()).len():
+        # Hand-filled sheets mix 1,5 and 2.5; each can only mean one thing.
+        other = _read_with(cells.gather(rest), _OTHER[mark]).fill_null(plain.gather(rest))
+        values = values.scatter(rest, other)
+    return values, unit
+
+
+def _tidied(cells: pl.Series) -> tuple[pl.Series, str | None]:
+    """Without padding, full-width digits, accountants' minus signs and a unit that all share."""
+    odd = cells.str.contains(r"[^0-9.,]").fill_null(False).arg_true()
+    some = cells.gather(odd).str.normalize("NFKC").str.strip_chars().str.replace("^[−–]", "-")
+    some = some.str.replace(r"^\(([\d.,' ]+)\)$", "-$1").str.replace(r"^([\d.,' ]+)-$", "-$1")
+    parts = some.str.extract_groups(_WITH_UNIT).struct.unnest()
+    suffixes = parts.to_series(1).drop_nulls().unique()
+    units = [
+        s for s in suffixes.filter(~suffixes.str.contains(r"^[eE][-+]?\d")).head(20) if is_unit(s)
+    ]
+    if len(units) == 1:
+        some = parts.to_series(0).zip_with(parts.to_series(1).eq_missing(units[0]), some)
+    return cells.clone().scatter(odd, some), units[0] if len(units) == 1 else None
+
+
+def _read_with(cells: pl.Series, mark: str) -> pl.Series:
+    digits = cells.str.replace_many([_OTHER[mark], " ", "'", "’", mark], ["", "", "", "", "."])
+    valid = cells.str.contains(_GRAMMARS[mark]).fill_null(False)
+    return digits.cast(pl.Float64, strict=False).set(~valid, None)
+
+
+def _decimal_mark(cells: pl.Series, lines: pl.Series, notation: Notation) -> str:
+    if notation.chosen:
+        return notation.chosen
+    open_rows = cells.str.contains(_EITHER).fill_null(False)
+    if not open_rows.any():
+        return "," if cells.head(1000).str.contains(",", literal=True).any() else "."
+    own = proven_marks(cells.filter(~open_rows), notation.typed)
+    if len(own) == 1:
+        return own.pop()
+    if not own and (mark := notation.elsewhere()):
+        return mark
+    commas = open_rows & cells.str.contains(",", literal=True).fill_null(False)
+    # 1.234 is a decimal, unless it stands among enough whole numbers to suggest thousands.
+    whole = cells.str.contains(r"^[-+]?[1-9]\d{1,2}$").sum()
+    if not commas.any() and "," not in own and (notation.typed or whole < 2):
+        return "."
+    row = (commas if commas.any() else open_rows).arg_true()[0]
+    raise ValvewatchError(
+        f"line {lines[row]}: {cells[row]!r} could have a decimal mark or a thousands mark; "
+        "say which mark is decimal with --decimal comma or --decimal point"
+    )

@@ -1,0 +1,138 @@
+"""How a file was understood, for `inspect`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edge.errors import ValvewatchError
+from trainer.readers.account import Account, within
+from trainer.readers.axes import is_frequency, split_axes
+from trainer.readers.columns import Column
+from trainer.readers.formats import identify
+from trainer.readers.historian import find_roles
+from trainer.readers.options import AUTOMATIC, ReadOptions
+from trainer.readers.recording import Recording, read_recording
+from trainer.readers.sampled import grid_track
+from trainer.readers.table import Table, read_table
+from trainer.readers.tracks import SpectrumError
+
+SLOWEST_RECORDING_HZ = 50
+_CATEGORIES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    name: str
+    kind: str
+    unit: str | None
+    missing: float  # a share of the rows
+    mean: float | None = None
+    min: float | str | None = None
+    max: float | str | None = None
+    distinct: int | None = None
+    categories: dict[str, int] | None = None  # the commonest, with their rows
+
+
+@dataclass(frozen=True)
+class Summary:
+    read_as: Literal["table", "recording"]
+    facts: dict[str, str | int | None]
+    rows: int
+    rate_hz: float | None
+    duration_s: float | None
+    columns: list[ColumnSummary]
+    skipped: dict[str, int]
+    notes: list[str]
+
+
+def summarize(
+    path: Path,
+    rate_hz: float | None = None,
+    channels: tuple[str, ...] | None = None,
+    options: ReadOptions = AUTOMATIC,
+) -> Summary:
+    """A file of rows counts as a recording if it is sampled fast, or given a rate or channels."""
+    with within(path):
+        is_recording = bool(rate_hz or channels) or _is_recording(path, options)
+    if is_recording:
+        return _of_recording(read_recording(path, rate_hz, channels, options=options))
+    return _of_table(read_table(path, options))
+
+
+def _is_recording(path: Path, options: ReadOptions) -> bool:
+    module, account = identify(path)
+    if hasattr(module, "read_tracks"):
+        return True
+    grid = module.read_grid(path, options, account)
+    if find_roles(grid.headings):
+        return False
+    try:
+        track = grid_track(grid, options, account, first_only=True)
+        channels, clock = split_axes([track])
+    except SpectrumError:
+        if any(is_frequency(heading) for heading in grid.headings[:1]) and not account.remarks:
+            raise
+        return False
+    except ValvewatchError:
+        return False
+    return bool(channels) and (track.rate_hz or clock.rate_hz or 0) >= SLOWEST_RECORDING_HZ
+
+
+def _summary(
+    read_as: Literal["table", "recording"],
+    account: Account,
+    rows: int,
+    rate_hz: float | None,
+    duration_s: float | None,
+    columns: list[ColumnSummary],
+) -> Summary:
+    skipped, notes = dict(account.skipped), account.sentences()
+    return Summary(read_as, account.facts, rows, rate_hz, duration_s, columns, skipped, notes)
+
+
+def _of_table(table: Table) -> Summary:
+    stamps = next((c.values[~c.missing()] for c in table.columns if c.kind == "time"), ())
+    duration_s = float(np.ptp(stamps) / np.timedelta64(1, "s")) if len(stamps) else None
+    columns = [_of_column(column) for column in table.columns]
+    return _summary("table", table.account, table.rows, None, duration_s, columns)
+
+
+def _of_column(column: Column) -> ColumnSummary:
+    missing = column.missing()
+    known = column.values[~missing]
+    summary = ColumnSummary(column.name, column.kind, column.unit, float(missing.mean()))
+    if not len(known):
+        return summary
+    if column.kind == "time":
+        first, last = (stamp.item().isoformat() for stamp in (known.min(), known.max()))
+        return replace(summary, min=first, max=last)
+    if column.kind == "number":
+        mean = float((known / len(known)).sum())  # divided first, so that it cannot overflow
+        return replace(summary, mean=mean, min=float(known.min()), max=float(known.max()))
+    counts = np.bincount(known)
+    commonest = np.argsort(-counts, kind="stable")[:_CATEGORIES_SHOWN]
+    shown = {column.categories[code]: int(counts[code]) for code in commonest}
+    return replace(summary, distinct=len(column.categories), categories=shown)
+
+
+def _of_recording(recording: Recording) -> Summary:
+    width = len(recording.channels)
+    total, known = np.zeros(width), np.zeros(width, np.int64)
+    low, high = np.full(width, np.nan), np.full(width, np.nan)
+    for block in recording.blocks():
+        signals = np.ascontiguousarray(block.T)
+        total += np.nansum(signals, axis=1, dtype=np.float64)
+        known += np.isfinite(signals).sum(axis=1)
+        low = np.fmin(low, np.fmin.reduce(signals, axis=1))
+        high = np.fmax(high, np.fmax.reduce(signals, axis=1))
+    rows = recording.samples - len(recording.gaps)
+    columns = []
+    for i, channel in enumerate(recording.channels):
+        summary = ColumnSummary(channel.name or str(i), "number", channel.unit, 1 - known[i] / rows)
+        if known[i]:
+            summary = replace(summary, mean=total[i] / known[i], min=low[i], max=high[i])
+        columns.append(summary)
+    duration_s = rows / recording.rate_hz if recording.rate_hz else None
+    return _summary("recording", recording.account, rows, recording.rate_hz, duration_s, columns)

@@ -1,0 +1,136 @@
+"""The one table reader."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cache, cached_property
+from pathlib import Path
+
+import polars as pl
+
+from edge.errors import ValvewatchError
+from edge.names import fold
+from trainer.readers import historian, limits
+from trainer.readers.account import Account, within
+from trainer.readers.columns import Column, Interpreter, join_stamps
+from trainer.readers.formats import identify
+from trainer.readers.grid import LINE, Grid
+from trainer.readers.headings import Heading, split_unit, words
+from trainer.readers.numbers import Notation, proven_mark
+from trainer.readers.options import AUTOMATIC, ReadOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    rows: int
+    columns: tuple[Column, ...]
+    account: Account
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        """How many rows were left out, by reason."""
+        return dict(self.account.skipped)
+
+    def notes(self) -> list[str]:
+        """What the user should be told about this reading, a line each."""
+        return self.account.notes()
+
+    def find(self, name: str) -> Column | None:
+        """The column called `name`, whatever its case and spacing, with or without its unit."""
+        if column := self._by_name.get(fold(name)):
+            return column
+        bare = split_unit(name)
+        matches = self._by_words.get(words(name)) or [
+            column
+            for column in self._by_words.get(bare.words, [])
+            if column.unit is None or fold(column.unit) == fold(bare.unit or "")
+        ]
+        return matches[0] if len(matches) == 1 else None
+
+    def column(self, name: str) -> Column:
+        if column := self.find(name):
+            return column
+        closest = get_close_matches(fold(name), self._by_name, n=8, cutoff=0)
+        names = ", ".join(repr(self._by_name[key].name) for key in closest)
+        raise ValvewatchError(f"{self.path}: has no column {name!r}; the closest are {names}")
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {fold(column.name): column for column in self.columns}
+
+    @cached_property
+    def _by_words(self) -> dict[str, list[Column]]:
+        index: dict[str, list[Column]] = {}
+        for column in self.columns:
+            for key in {words(column.name), words(f"{column.name} {column.unit or ''}")} - {""}:
+                index.setdefault(key, []).append(column)
+        return index
+
+
+def read_table(path: Path | str, options: ReadOptions = AUTOMATIC) -> Table:
+    """Read delimited text, a workbook, Parquet or JSON Lines."""
+    path = Path(path)
+    with within(path):
+        grid, account = open_grid(path, options)
+        return to_table(grid, options, account)
+
+
+def open_grid(path: Path, options: ReadOptions) -> tuple[Grid, Account]:
+    module, account = identify(path)
+    if not hasattr(module, "read_grid"):
+        raise ValvewatchError(
+            f"is a {account.facts['format']} recording, where a table is needed; "
+            "give a CSV file or a workbook"
+        )
+    return module.read_grid(path, options, account), account
+
+
+def gather(grid: Grid, as_text: bool) -> tuple[list[list[pl.Series]], pl.Series]:
+    """The pieces of each column, and the line of each row."""
+    grid.check_size()
+    pieces: list[list[pl.Series]] = [[] for _ in grid.headings]
+    lines, rows = [], 0
+    for chunk in grid.chunks(as_text):
+        limits.check_rows(rows := rows + chunk.height)
+        lines.append(chunk[LINE])
+        for column, piece in zip(pieces, chunk.get_columns(), strict=False):
+            column.append(piece)
+    if not rows:
+        raise ValvewatchError("has no rows of data under its header; check the export, or --header")
+    return pieces, pl.concat(lines)
+
+
+def to_table(grid: Grid, options: ReadOptions, account: Account) -> Table:
+    headings = grid.headings
+    roles = historian.find_roles(headings)
+    pieces, lines = gather(grid, as_text=roles is not None)
+    texts = [piece for column in pieces for piece in column if piece.dtype == pl.String]
+    notation = Notation(options.decimal, cache(lambda: proven_mark(texts, grid.typed)), grid.typed)
+    interpreter = Interpreter(notation, options.dates, account)
+    if roles is not None:
+        headings, pieces, lines = historian.pivot(roles, headings, pieces, lines, interpreter)
+    columns = []
+    for position, heading in enumerate(headings):
+        named = Heading(heading.name or f"column {position + 1}", heading.unit)
+        column = interpreter.column(named, pieces[position], lines)
+        pieces[position] = []  # frees the memory as we go
+        if heading.name or not column.missing().all():
+            columns.append(column)
+    if not columns:
+        raise ValvewatchError("has no values; check the export")
+    return Table(account.path, len(lines), _distinct(join_stamps(columns), account), account)
+
+
+def _distinct(columns: Sequence[Column], account: Account) -> tuple[Column, ...]:
+    taken: set[str] = set()
+    distinct = []
+    for column in columns:
+        name, copy = column.name, 1
+        while fold(name) in taken:
+            name = f"{column.name} #{(copy := copy + 1)}"
+        if copy > 1:
+            account.remark(f"another column is named {column.name!r}; it is read as {name!r}")
+        taken.add(fold(name))
+        distinct.append(replace(column, name=name))
+    return tuple(distinct)

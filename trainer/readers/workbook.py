@@ -1,0 +1,127 @@
+"""xlsx, xls, xlsb and ods workbooks."""
+
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from edge.errors import ValvewatchError
+from edge.names import fold
+from trainer.readers import limits
+from trainer.readers.account import Account, parsing
+from trainer.readers.body import FOOTER_ROWS, sift, skip_footer
+from trainer.readers.cells import VALUES, Cell
+from trainer.readers.grid import Grid, cell_text, framed, line_numbers, typed_series
+from trainer.readers.layout import SAMPLE_ROWS, find_layout
+from trainer.readers.options import ReadOptions
+
+_CHUNK_ROWS = 50_000
+_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+
+
+def read_grid(path: Path, options: ReadOptions, account: Account) -> Grid:
+    with parsing("a workbook"):
+        _check_archive(path)
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheet = _choose_sheet(book, options.sheet)
+    account.facts["sheet"] = sheet.name
+    head = _head(sheet, SAMPLE_ROWS + (options.header or 0))
+    layout = find_layout(head, range(1, len(head) + 1), options.header)
+    layout.enter(account, range(1, len(head) + 1))
+    width = len(layout.headings)
+
+    def chunks(as_text: bool) -> Iterator[pl.DataFrame]:
+        remaining = islice(sheet.iter_rows(), layout.first_data, None)
+        line = layout.first_data + 1
+        rows = list(islice(remaining, _CHUNK_ROWS))
+        while rows:
+            following = list(islice(remaining, _CHUNK_ROWS))
+            if len(following) < _CHUNK_ROWS:
+                rows, following = rows + following, []
+                kept = max(0, len(rows) - 8 * FOOTER_ROWS)
+                tail = [[cell_text(cell) for cell in row] for row in rows[kept:]]
+                lines = range(line + kept, line + len(rows))
+                rows = rows[: kept + skip_footer(tail, lines, layout, account)]
+            if rows:
+                columns = [typed_series(cells) for cells in zip(*rows, strict=True)]
+                if any(column.count() for column in columns[width:]):
+                    account.remark("cells to the right of the table are left out")
+                frame = framed(columns[:width], line_numbers(line, len(rows)))
+                yield sift(frame, layout, account)
+            line, rows = line + len(rows), following
+
+    return Grid(layout.headings, chunks, preamble=layout.preamble, typed=True)
+
+
+def _check_archive(path: Path) -> None:
+    """calamine holds a sheet as a full rectangle, so its size is judged before it is opened."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        limits.check_bytes(sum(item.file_size for item in archive.infolist()), "unpacks to")
+        names = archive.namelist()
+        if not any(name.startswith("xl/") or name == "content.xml" for name in names):
+            raise ValvewatchError("is a zip archive and not a workbook; unpack it first")
+        for name in (name for name in names if name.startswith("xl/worksheets/sheet")):
+            with archive.open(name) as member:
+                if found := _DIMENSION.search(member.read(4096)):
+                    columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(found[1])))
+                    limits.check_cells(int(found[2]), columns)
+
+
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    names = book.sheet_names
+    if wanted is not None:
+        named = [name for name in names if fold(name) == fold(wanted)]
+        if not named and wanted.isdecimal() and 0 < int(wanted) <= len(names):
+            named = [names[int(wanted) - 1]]
+        if not named:
+            raise ValvewatchError(f"has no sheet {wanted!r}; give --sheet one of {_listed(names)}")
+        return book.get_sheet_by_name(named[0])
+    sheets = [
+        book.get_sheet_by_name(about.name)
+        for about in book.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    ]
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if not sheets:
+        raise ValvewatchError("has no visible sheet with anything in it; name one with --sheet")
+    if len(sheets) > 1:
+        ranks = [_likeness_to_data(sheet) for sheet in sheets]
+        sheets = [sheet for sheet, rank in zip(sheets, ranks, strict=True) if rank == max(ranks)]
+    if len(sheets) > 1:
+        raise ValvewatchError(
+            f"the sheets {_listed([sheet.name for sheet in sheets])} each hold a table; "
+            "choose one with --sheet"
+        )
+    return sheets[0]
+
+
+def _likeness_to_data(sheet: CalamineSheet) -> int:
+    """2 for a table of values, 1 for a table of words or a list of properties, 0 for notes."""
+    head = _head(sheet, SAMPLE_ROWS)
+    if not any(cell.strip() for row in head for cell in row):
+        return 0
+    layout = find_layout(head, range(1, len(head) + 1), None)
+    kinds = [kind for kind in layout.kinds if kind is not Cell.EMPTY]
+    rows = len(head) - layout.first_data
+    is_properties = len(kinds) == 2 and kinds[0] is Cell.TEXT and rows < 10
+    if rows and any(kind in VALUES for kind in kinds) and not is_properties:
+        return 2
+    return int(rows > 0 and len(kinds) > 1)
+
+
+def _head(sheet: CalamineSheet, rows: int) -> list[list[str]]:
+    if not sheet.height:
+        return []
+    limits.check_columns(sheet.width)
+    return [[cell_text(cell) for cell in row] for row in islice(sheet.iter_rows(), rows)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names))

@@ -1,0 +1,59 @@
+"""CSV that is safe to open in a spreadsheet: users' text is never run as a formula."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Text that already starts with apostrophes gets one more, so that `unguard` is exact.
+_FORMULA = r"^'*(?:[\t\r\n]|\s*[-=+@＝＋－＠])"
+_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+_CHUNK_ROWS = 200_000
+
+
+def write_csv(columns: Mapping[str, NDArray[Any] | Sequence[Any]], out: BinaryIO) -> None:
+    """Write UTF-8 with a header. NaN and None are empty cells; times are ISO 8601."""
+    import polars as pl
+
+    names = _guarded(pl.Series(list(columns), dtype=pl.String))
+    frame = pl.DataFrame(
+        {name: _cells(values) for name, values in zip(names, columns.values(), strict=True)}
+    )
+    # Python does the writing, so that any stream will do and a closed pipe raises as usual.
+    for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
+        part = frame.slice(start, _CHUNK_ROWS)
+        text = part.write_csv(include_header=not start, datetime_format="%Y-%m-%dT%H:%M:%S%.f")
+        out.write(text.encode())
+
+
+def unguard(text: str) -> str:
+    """The text that `write_csv` was given for this cell."""
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text) else text
+
+
+def _cells(values: NDArray[Any] | Sequence[Any]) -> "pl.Series":
+    import polars as pl
+
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        return pl.Series(values.astype("datetime64[us]"))
+    if isinstance(values, np.ndarray) and values.dtype.kind in "OU":
+        values = values.tolist()
+    try:
+        cells = pl.Series(values)
+    except TypeError:  # mixed types
+        cells = pl.Series(
+            [None if v is None or v != v else str(v) for v in values], dtype=pl.String
+        )
+    if cells.dtype.is_float():
+        return cells.fill_nan(None)
+    return _guarded(cells).replace("", None) if cells.dtype == pl.String else cells
+
+
+def _guarded(texts: "pl.Series") -> "pl.Series":
+    risky = (texts.str.contains(_FORMULA) & ~texts.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + texts).zip_with(risky, texts) if risky.any() else texts
