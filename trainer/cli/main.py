@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles
+from trainer.cli import bundles, inspect
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -23,5 +23,5 @@ def train() -> None:
     """Fit a model and write a model directory with its report."""
 
 
-for command in (bundles.build, bundles.key):
+for command in (bundles.build, bundles.key, inspect.inspect):
     main.add_command(command)
