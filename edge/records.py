@@ -1,9 +1,32 @@
-"""The base of every record that is stored or sent."""
+"""The base of every record that is stored or sent, and the field types of configs."""
 
-from pydantic import BaseModel, ConfigDict
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
 
 class Record(BaseModel):
     """Frozen, and strict about keys. Validators are built on first use, for a quick start."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+def checked_name(name: str) -> str:
+    """A name becomes one topic level and one folder, so it may hold nothing that either reads."""
+    plain = name.replace("-", "a").replace("_", "a").replace(".", "a")
+    if not (plain.isalnum() and name[0].isalnum() and len(name.encode()) <= 64):
+        raise ValueError("use up to 64 letters, digits, '-', '_' and '.', a letter or digit first")
+    return name
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    if str(path) == "-" or not info.context:
+        return path
+    return Path(info.context["folder"], path)
+
+
+Name = Annotated[str, AfterValidator(checked_name)]
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+PositiveSeconds = Annotated[float, Field(gt=0, le=1e9)]

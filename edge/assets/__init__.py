@@ -1,0 +1,1 @@
+"""One machine: from deliveries to diagnoses, alarms and state. No I/O happens here."""

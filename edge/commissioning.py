@@ -1,0 +1,162 @@
+"""`check`: tries a config against the real broker and instruments, and changes nothing."""
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from edge.assets.asset import Asset
+from edge.assets.pump import PumpAsset
+from edge.assets.reporter import Outlet
+from edge.assets.values import number
+from edge.channels import unit_factor
+from edge.config import Config
+from edge.errors import ValvewatchError
+from edge.field import control
+from edge.field.lifecycle import Lifecycle, Loader
+from edge.gateway import make_asset
+from edge.loop import Loop
+from edge.mqtt.link import Link
+from edge.pump.wiring import match_channels
+from edge.sources.base import Source
+
+_BROKER_S = 8.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    failed: bool = False
+
+
+def check(config: Config, listen_s: float) -> Iterator[Finding]:
+    outlet = Outlet(lambda *_: None, lambda _: None, {}, config.heartbeat)
+    assets = [make_asset(asset, outlet, lambda _: None) for asset in config.asset]
+    yield Finding(f"config: {config.station}/{config.gateway}, {len(assets)} asset(s)")
+    loop, loader = Loop(), Loader(config.trusted_keys)
+    link = Link(config.mqtt, f"valvewatch-check-{secrets.token_hex(4)}")
+    origins = {}
+    for asset in assets:
+        lifecycle = Lifecycle(asset, config, loader, loop.call)
+        try:
+            lifecycle.start(write=False)
+        except (ValvewatchError, OSError) as error:
+            asset.model_problem = str(error)
+        origins[asset] = lifecycle.origin
+    in_use = _gateway_runs(config)
+    listened = {
+        source: asset
+        for asset in assets
+        for source in asset.sources
+        # A second reader would take its samples from the running gateway.
+        if not (in_use and source.is_exclusive)
+    }
+
+    def take(source: Source) -> None:
+        for delivery in source.take():
+            listened[source].receive(source, delivery, time.monotonic())
+
+    def stop_when_heard(now: float) -> None:
+        heard = all(
+            s.last_at and (a.reporter.diagnosed or s is a.run_source) for s, a in listened.items()
+        )
+        if heard or now > deadline:
+            loop.stop()
+
+    for source in listened:
+        source.start(link, partial(loop.post, partial(take, source)))
+    link.start()
+    try:
+        yield _check_broker(link, config)
+        deadline = time.monotonic() + listen_s
+        loop.run(stop_when_heard)
+    finally:
+        for source in listened:
+            source.stopping.set()
+        link.close()
+        for source in listened:
+            source.join(0.5)
+    for asset in assets:
+        model = f"model {asset.reporter.model}: " if asset.model else ""
+        yield Finding(f"{asset.name}: {model}{origins[asset]}", asset.model_problem is not None)
+        for source in asset.sources:
+            yield _check_source(source, source in listened, listen_s)
+        yield from map(Finding, _live_values(asset))
+
+
+def _gateway_runs(config: Config) -> bool:
+    if not config.state_dir.is_dir():
+        return False
+    with control.state_lock(config.state_dir) as owned:
+        return not owned
+
+
+def _check_broker(link: Link, config: Config) -> Finding:
+    deadline, answered = time.monotonic() + _BROKER_S, threading.Event()
+    while not link.ready.wait(0.05) and time.monotonic() < deadline:
+        if link.problem and "protocol version" not in link.problem:
+            break
+    if link.ready.is_set():
+        link.publish(f"{config.base_topic}/check", b"{}", lambda _: answered.set())
+        answered.wait(_BROKER_S)
+    if link.problems or not answered.is_set():
+        return Finding(f"broker: {'; '.join(link.problems) or 'no answer'}", failed=True)
+    blind = ", under which an ACL denial cannot be seen" * (link.protocol != "5")
+    return Finding(f"broker: {config.mqtt.url} takes messages over MQTT {link.protocol}{blind}")
+
+
+def _check_source(source: Source, listened: bool, listen_s: float) -> Finding:
+    if not listened:
+        return Finding(f"  {source.name}: not read, since the gateway is running; see `status`")
+    if source.problem:
+        return Finding(f"  {source.name}: {source.problem}", failed=True)
+    if source.last_at is None:  # a slow source is not expected to deliver this soon
+        return Finding(
+            f"  {source.name}: nothing came in {listen_s:g} s", source.max_age_s <= listen_s
+        )
+    return Finding(f"  {source.name}: delivers")
+
+
+def _live_values(asset: Asset) -> Iterator[str]:
+    if not asset.reporter.diagnosed:
+        return
+    verdict = asset.reporter.verdict
+    yield f"  now: {verdict.state} ({verdict.quality})"
+    ranges = asset.model.training_ranges() if asset.model else {}
+    if isinstance(asset, PumpAsset):
+        yield from _channel_lines(asset, verdict.evidence["channels"], list(ranges.values()))
+    values = asset.values(time.monotonic())
+    for name in dict.fromkeys([*(() if isinstance(asset, PumpAsset) else ranges), *values]):
+        value = number(values, name)
+        shown = repr(values.get(name, "missing")) if math.isnan(value) else f"{value:.5g}"
+        yield f"    {name}: {shown}{_against(value, ranges.get(name))}"
+
+
+def _channel_lines(
+    asset: PumpAsset, measured: list[Mapping[str, Any]], ranges: list[tuple[float, float]]
+) -> Iterator[str]:
+    channels, trained = asset.signal.channels, {}
+    if model := asset.runners["live"].stream.model:
+        rows = match_channels(channels, model.channels, model.spec.positions, model.spec.among)
+        for row, own, (low, high) in zip(rows, model.channels, ranges, strict=True):
+            factor = unit_factor(own.unit, channels[row].unit) or 1.0
+            trained[row] = (low * factor, high * factor)
+    for row, (channel, found) in enumerate(zip(channels, measured, strict=True)):
+        name = channel.name or f"channel {row}"
+        if "rms" not in found:
+            yield f"    {name}: {found.get('defect', 'broken').upper()}"
+            continue
+        velocity = f", {found['velocity_mm_s']:g} mm/s" if "velocity_mm_s" in found else ""
+        level = f"RMS {found['rms']:g} {channel.unit or ''}".strip()
+        yield f"    {name}: {level}{velocity}{_against(found['rms'], trained.get(row))}"
+
+
+def _against(value: float, trained: tuple[float, float] | None) -> str:
+    if trained is None:
+        return ""
+    low, high = trained
+    return f"  (training {low:.4g} to {high:.4g}){'' if low <= value <= high else '  OUTSIDE'}"

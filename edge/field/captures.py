@@ -1,0 +1,126 @@
+"""The gateway's bounded folder of captures."""
+
+import logging
+import re
+import shutil
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge.errors import ValvewatchError
+from edge.field.capture import Capture
+from edge.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+CAPTURES_FOLDER = "captures"
+_FILE = re.compile(r"(\d+)-([0-9a-f]{12})-([a-z]+)(\.pulled)?\.vwc")
+_MAX_WAITING_BYTES = 128 * 2**20
+_LEFT_FREE_BYTES = 32 * 2**20  # for the journal, which matters more
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A capture's file. Its name holds all that eviction needs, and owes nothing to a clock."""
+
+    path: Path
+    number: int
+    id: str
+    reason: str
+    pulled: bool
+    size_bytes: int
+
+    @property
+    def worth(self) -> tuple[int, int]:
+        rank = {"schedule": 0, "alarm": 4}.get(self.reason, 3)
+        return (min(rank, 2) if self.pulled else max(rank, 1), self.number)
+
+
+def list_captures(folder: Path) -> list[Kept]:
+    """Oldest first."""
+    found = [
+        Kept(path, int(match[1]), match[2], match[3], bool(match[4]), path.stat().st_size)
+        for path in folder.glob("*.vwc")
+        if (match := _FILE.fullmatch(path.name))
+    ]
+    return sorted(found, key=lambda kept: kept.number)
+
+
+class CaptureStore:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self._folder, self._max_bytes = folder, max_bytes
+        self._lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1, "captures")
+        self._kept = {kept.id: kept for kept in list_captures(folder)}
+        self._number = max((kept.number for kept in self._kept.values()), default=0)
+        self._waiting: dict[str, int] = {}
+        self.dropped: Counter[str] = Counter(captures=0)  # lost before anyone pulled them
+
+    def add(self, capture: Capture) -> None:
+        """Write it in the background."""
+        if sum(list(self._waiting.values())) > _MAX_WAITING_BYTES:
+            self.dropped["captures"] += 1
+            return
+        self._waiting[capture.info.id] = (
+            2**16 if capture.samples is None else capture.samples.nbytes
+        )
+        self._writer.submit(self._write, capture)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def listing(self) -> list[Kept]:
+        with self._lock:
+            return sorted(self._kept.values(), key=lambda kept: kept.number)
+
+    def path(self, id_: str) -> Path:
+        if id_ not in self._kept:
+            raise ValvewatchError(f"the capture {id_} is no longer on the gateway")
+        return self._kept[id_].path
+
+    def mark_pulled(self, id_: str) -> None:
+        with self._lock:
+            if (kept := self._kept.get(id_)) and not kept.pulled:
+                path = kept.path.rename(kept.path.with_suffix(".pulled.vwc"))
+                self._kept[id_] = Kept(path, kept.number, id_, kept.reason, True, kept.size_bytes)
+
+    def _write(self, capture: Capture) -> None:
+        info = capture.info
+        try:
+            data = capture.encode()
+            self._number += 1
+            path = self._folder / f"{self._number:08d}-{info.id}-{info.reason}.vwc"
+            new = Kept(path, self._number, info.id, info.reason, False, len(data))
+            with self._lock:
+                fits = self._make_room(new)
+            if fits:
+                write_atomically(path, data)
+                with self._lock:
+                    self._kept[info.id] = new
+            else:
+                self.dropped["captures"] += 1
+        except Exception as error:
+            self.dropped["captures"] += 1
+            log.warning("a capture of %s could not be kept: %s", info.asset, error)
+        finally:
+            del self._waiting[info.id]
+
+    def _make_room(self, new: Kept) -> bool:
+        self._folder.mkdir(exist_ok=True)
+        used = sum(kept.size_bytes for kept in self._kept.values())
+        room = min(self._max_bytes - used, shutil.disk_usage(self._folder).free - _LEFT_FREE_BYTES)
+        if room >= new.size_bytes:
+            return True
+        lesser = [kept for kept in self._kept.values() if kept.worth < new.worth]
+        if room + sum(kept.size_bytes for kept in lesser) < new.size_bytes:
+            return False
+        for kept in sorted(lesser, key=lambda kept: kept.worth):
+            if room >= new.size_bytes:
+                break
+            kept.path.unlink(missing_ok=True)
+            del self._kept[kept.id]
+            room += kept.size_bytes
+            self.dropped["captures"] += not kept.pulled
+        return True

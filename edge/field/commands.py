@@ -1,0 +1,154 @@
+"""Requests to a gateway, which come signed over MQTT or plain over its local socket."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from edge.assets.shelf import MAX_SHELF_S
+from edge.bundle import MAX_BUNDLE_BYTES
+from edge.errors import ValvewatchError
+from edge.field.capture import CaptureId
+from edge.mqtt.messages import Message, Part, Status
+from edge.records import Name, Record
+
+CHUNK_BYTES = 2**19  # under 1 MB in base64
+REQUEST_TOPIC = "cmd/request"
+REPLY_TOPIC = "cmd/reply"
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Offset = Annotated[int, Field(ge=0, lt=2**62)]
+_BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Upload(Record):
+    """One piece of a bundle, which the gateway holds in memory until it is installed."""
+
+    model_config = _BASE64
+    do: Literal["upload"] = "upload"
+    sha256: Sha256
+    size: int = Field(ge=0, le=MAX_BUNDLE_BYTES + 1)
+    offset: Offset
+    data: bytes
+
+
+class Install(Record):
+    do: Literal["install"] = "install"
+    asset: Name
+    sha256: Sha256
+    shadow: bool = False
+    force: bool = False
+
+
+class Rollback(Record):
+    do: Literal["rollback"] = "rollback"
+    asset: Name
+    shadow: bool = False  # end the shadow run, and leave the live model
+
+
+class Shelve(Record):
+    do: Literal["shelve"] = "shelve"
+    asset: Name
+    duration_s: float = Field(ge=0, le=MAX_SHELF_S)  # 0 ends a shelf
+    reason: str = Field(default="", max_length=500)
+
+
+class Acknowledge(Record):
+    do: Literal["acknowledge"] = "acknowledge"
+    asset: Name
+    alarm: str | None = None  # None is all
+
+
+class TakeCapture(Record):
+    do: Literal["capture"] = "capture"
+    asset: Name
+
+
+class ListCaptures(Record):
+    do: Literal["list_captures"] = "list_captures"
+    after: Offset = 0
+
+
+class ReadCapture(Record):
+    do: Literal["read_capture"] = "read_capture"
+    id: CaptureId
+    offset: Offset = 0
+
+
+class MarkPulled(Record):
+    do: Literal["mark_pulled"] = "mark_pulled"
+    ids: tuple[CaptureId, ...] = Field(max_length=5000)
+
+
+class ReadHistory(Record):
+    do: Literal["read_history"] = "read_history"
+    epoch: str | None = None  # of the journal that `after` counts in
+    after: Offset = 0
+
+
+class GetStatus(Record):
+    do: Literal["status"] = "status"
+
+
+Action = Annotated[
+    Upload
+    | Install
+    | Rollback
+    | Shelve
+    | Acknowledge
+    | TakeCapture
+    | ListCaptures
+    | ReadCapture
+    | MarkPulled
+    | ReadHistory
+    | GetStatus,
+    Field(discriminator="do"),
+]
+
+
+class Request(Message):
+    """Sealed and sent on `cmd/request`."""
+
+    id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    to: str = Field(description="STATION/GATEWAY")
+    nonce: str = Field(description="From the gateway's status.")
+    action: Action
+
+
+class ListedCapture(Part):
+    number: int
+    id: CaptureId
+    pulled: bool
+
+
+class Reply(Message):
+    """On `cmd/reply/<id>`. Only the fields that answer the request are set."""
+
+    model_config = _BASE64
+    ok: bool = True
+    text: str = ""
+    data: bytes = b""
+    size: int = 0
+    sha256: str = ""
+    captures: tuple[ListedCapture, ...] = ()
+    epoch: str = ""
+    after: int = 0
+    status: Status | None = None
+
+    def checked(self) -> Self:
+        if not self.ok:
+            raise ValvewatchError(self.text)
+        return self
+
+
+# Carries one action to a gateway and returns its reply; a refusal raises ValvewatchError.
+Send = Callable[[Any], Reply]
+
+
+def send_bundle(send: Send, asset: str, data: bytes, shadow: bool, force: bool) -> Reply:
+    sha256 = hashlib.sha256(data).hexdigest()
+    install = Install(asset=asset, sha256=sha256, shadow=shadow, force=force)
+    for offset in range(0, max(len(data), 1), CHUNK_BYTES):
+        piece = data[offset : offset + CHUNK_BYTES]
+        send(Upload(sha256=sha256, size=len(data), offset=offset, data=piece))
+    return send(install)

@@ -1,0 +1,233 @@
+"""Seeds, installs, rolls back and replaces one asset's models."""
+
+import logging
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from edge.assets.asset import Asset, Role
+from edge.bundle import bundle_id, open_bundle, read_bundle_bytes
+from edge.config import Config
+from edge.errors import ValvewatchError
+from edge.field.installed import Installed, ModelFolder, Slot
+from edge.field.probe import probe
+from edge.models import Model, load_model
+
+log = logging.getLogger(__name__)
+
+_STRIKES = 3  # failures after which a model is given up although nothing can replace it
+
+
+class Loader:
+    """Assets that run the same bundle share one loaded model."""
+
+    def __init__(self, trusted_keys: tuple[str, ...]) -> None:
+        self.trusted_keys = trusted_keys
+        self._loaded: weakref.WeakValueDictionary[str, Model] = weakref.WeakValueDictionary()
+
+    def load(self, data: bytes) -> Model:
+        model = self._loaded.get(bundle_id(data))
+        if model is None:
+            model = load_model(open_bundle(data, self.trusted_keys))
+            self._loaded[model.bundle.id] = model
+        return model
+
+    def forget(self, id_: str) -> None:
+        self._loaded.pop(id_, None)
+
+
+class Lifecycle:
+    """One thread calls this at a time, and `on_loop` runs a function between two windows."""
+
+    def __init__(
+        self,
+        asset: Asset,
+        config: Config,
+        loader: Loader,
+        on_loop: Callable[[Callable[[], Any]], Any],
+    ) -> None:
+        self._asset, self._loader, self._on_loop = asset, loader, on_loop
+        self._folder = ModelFolder(config.state_dir / "models" / asset.name)
+        self._installed = self._folder.read()
+        self._running: dict[Role, Slot | None] = {"live": None, "shadow": None}
+        self._seed_note = ""
+        self._journaled = {r: asset.reporter.restored(f"model/{r}") or "" for r in self._running}
+
+    @property
+    def origin(self) -> str:
+        slot = self._running["live"]
+        origin = slot.origin if slot else self._asset.model_problem or "no model is installed"
+        return origin + self._seed_note
+
+    @property
+    def previous(self) -> str | None:
+        ids, live = [slot.id for slot in self._installed.models], self._running["live"]
+        earlier = ids[ids.index(live.id) + 1 :] if live and live.id in ids else []
+        return earlier[0] if earlier else None
+
+    def start(self, crashed: str | None = None, write: bool = True) -> None:
+        """Run the newest installed model that works, or the config's `bundle` if there is none."""
+        if crashed:
+            self._strike(crashed, "it crashed the gateway")
+        if not (self._installed.models or self._installed.given_up):
+            self._seed(write)
+        if self._running["live"] is None:
+            self._run_best()
+        if shadow := self._installed.shadow:
+            try:
+                self._switch("shadow", shadow, self._load(shadow))
+            except (ValvewatchError, OSError) as error:
+                log.warning("%s: the shadow model does not load: %s", self._asset.name, error)
+        self._note_seed()
+
+    def install(self, data: bytes, shadow: bool, force: bool, by: str) -> str:
+        bundle = open_bundle(data, self._loader.trusted_keys)
+        if bundle.manifest.comparison == "worse" and not (force or shadow):
+            raise ValvewatchError(
+                "it compared worse than the model that it was retrained from; "
+                "watch it with --shadow, or pass --force"
+            )
+        probe(data, self._loader.trusted_keys)
+        model = self._loader.load(data)
+        self._on_loop(partial(self._asset.check, model))
+        self._folder.keep(bundle.id, data)
+        slot = Slot(id=bundle.id, origin="installed", by=by)
+        if shadow:
+            self._commit(self._installed.model_copy(update={"shadow": slot}))
+            self._switch("shadow", slot, model)
+            return f"{self._asset.name} runs model {slot.id} as a shadow"
+        self._commit(self._installed.promoting(slot))
+        return self._go_live(slot, model)
+
+    def rollback(self, shadow: bool, by: str) -> str:
+        if shadow:
+            if self._installed.shadow is None:
+                raise ValvewatchError(f"{self._asset.name} has no shadow model")
+            self._commit(self._installed.model_copy(update={"shadow": None}))
+            self._switch("shadow", None, None)
+            return f"{self._asset.name} no longer runs a shadow"
+        live, previous = self._running["live"], self.previous
+        if live is None or previous is None:
+            raise ValvewatchError(f"{self._asset.name} has no earlier model to roll back to")
+        slot = Slot(id=previous, origin=f"rolled back from {live.id}", by=by)
+        model = self._load(slot)
+        models = self._installed.models
+        earlier = models[[s.id for s in models].index(previous) + 1 :]
+        self._commit(self._installed.model_copy(update={"models": (slot, *earlier)}))
+        return self._go_live(slot, model)
+
+    def fail(self, role: Role, id_: str, cause: str) -> None:
+        """Replace a model that failed on live input."""
+        slot = self._running[role]
+        if slot is None or slot.id != id_:
+            return
+        self._strike(id_, cause)
+        if role == "shadow":
+            self._switch("shadow", None, None)
+        else:
+            self._run_best()
+
+    def _strike(self, id_: str, cause: str) -> None:
+        self._loader.forget(id_)
+        installed = self._installed
+        problem = f"model {id_} failed ({cause})"
+        log.error("%s: %s", self._asset.name, problem)
+        if installed.shadow and installed.shadow.id == id_:
+            installed = installed.model_copy(update={"shadow": None})
+        if failed := next((slot for slot in installed.models if slot.id == id_), None):
+            installed = installed.without(id_)
+            if installed.models:
+                fallback = Slot(
+                    id=installed.models[0].id, origin=f"fell back: {problem}", is_fallback=True
+                )
+                installed = installed.promoting(fallback)
+            elif failed.failures + 1 < _STRIKES:
+                installed = installed.promoting(
+                    failed.model_copy(update={"failures": failed.failures + 1})
+                )
+            else:
+                installed = installed.model_copy(update={"given_up": problem})
+        self._installed = installed
+        try:
+            self._folder.write(installed)
+        except OSError as error:
+            log.error("%s: the fallback will not survive a restart: %s", self._asset.name, error)
+
+    def _run_best(self) -> None:
+        problem = self._installed.given_up
+        for slot in self._installed.models:
+            try:
+                model = self._load(slot)
+            except (ValvewatchError, OSError) as error:
+                # Left in the list: a key that is trusted again brings it back.
+                problem = problem or f"model {slot.id} does not load: {error}"
+                log.error("%s: model %s does not load: %s", self._asset.name, slot.id, error)
+                continue
+            if problem:
+                slot = Slot(id=slot.id, origin=f"fell back: {problem}", is_fallback=True)
+            self._asset.model_problem = slot.origin if slot.is_fallback else None
+            self._switch("live", slot, model)
+            return
+        self._asset.model_problem = problem
+        self._switch("live", None, None)
+
+    def _seed(self, write: bool) -> None:
+        if (path := self._asset.config.bundle) is None:
+            return
+        data = read_bundle_bytes(path)
+        try:
+            model = self._loader.load(data)
+            self._asset.check(model, strict=False)
+        except ValvewatchError as error:
+            raise ValvewatchError(f"{path}: {error}") from error
+        slot = Slot(id=model.bundle.id, origin=f"seeded from {path.name}")
+        self._installed = self._installed.promoting(slot)
+        try:
+            if write:
+                self._folder.keep(slot.id, data)
+                self._folder.write(self._installed)
+        except OSError as error:  # a full disk must not stop the diagnosis
+            log.error("%s: the model cannot be stored: %s", self._asset.name, error)
+        self._switch("live", slot, model)
+
+    def _note_seed(self) -> None:
+        path, live = self._asset.config.bundle, self._running["live"]
+        self._seed_note = ""
+        if path and live and path.is_file() and bundle_id(read_bundle_bytes(path)) != live.id:
+            self._seed_note = f"; it differs from the config's {path.name}, which only seeds"
+
+    def _load(self, slot: Slot) -> Model:
+        model = self._loader.load(read_bundle_bytes(self._folder.path(slot.id)))
+        self._on_loop(partial(self._asset.check, model, strict=False))
+        return model
+
+    def _commit(self, installed: Installed) -> None:
+        self._folder.write(installed)
+        self._installed = installed
+
+    def _go_live(self, slot: Slot, model: Model) -> str:
+        self._asset.model_problem = None
+        self._switch("live", slot, model)
+        if self._installed.shadow is None:
+            self._switch("shadow", None, None)
+        self._note_seed()
+        return f"{self._asset.name} runs model {slot.id}"
+
+    def _switch(self, role: Role, slot: Slot | None, model: Model | None) -> None:
+        def switch() -> None:
+            self._asset.use(role, model)
+            # Compared with the journal, so that a change is still recorded after a crash.
+            if (id_ := slot.id if slot else "") != self._journaled[role]:
+                self._journaled[role] = id_
+                self._asset.reporter.event(
+                    {f"model/{role}": id_},
+                    event="model" if role == "live" else "shadow",
+                    detail=slot.origin if slot else self._asset.model_problem or "removed",
+                    model=id_ or None,
+                    signer=model.bundle.signer if model else None,
+                    by=slot.by if slot else None,
+                )
+
+        self._running[role] = slot
+        self._on_loop(switch)

@@ -1,0 +1,220 @@
+"""Wires sources, assets, the journal and the broker together, and runs them."""
+
+import contextlib
+import gc
+import logging
+import platform
+import signal
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from edge import __version__
+from edge.assets.asset import Asset
+from edge.assets.pump import PumpAsset
+from edge.assets.reporter import Outlet
+from edge.assets.valve import ValveAsset
+from edge.clock import utc_text
+from edge.config import AssetConfig, Config
+from edge.errors import ValvewatchError
+from edge.field import control
+from edge.field.capture import Capture
+from edge.field.captures import CAPTURES_FOLDER, CaptureStore
+from edge.field.commands import REQUEST_TOPIC
+from edge.field.crashes import blamed_models, recording_crashes
+from edge.field.desk import Desk
+from edge.field.guard import Guard
+from edge.field.lifecycle import Lifecycle, Loader
+from edge.files import DRAFT_SUFFIX
+from edge.journal.outbox import Outbox
+from edge.journal.store import JOURNAL_FILE
+from edge.loop import Loop
+from edge.manifest import BUNDLE_FORMAT
+from edge.mqtt.link import Link
+from edge.mqtt.messages import AssetStatus, State, Status
+from edge.sources.base import Source
+from edge.systemd import Notifier
+
+log = logging.getLogger(__name__)
+
+_START_PATIENCE_S = 5.0
+_MIN_EXPIRY_S = 30
+
+
+def make_asset(config: AssetConfig, outlet: Outlet, store: Callable[[Capture], None]) -> Asset:
+    try:
+        kind = PumpAsset if config.kind == "pump" else ValveAsset
+        return kind(config, outlet, store, time.monotonic())
+    except ValvewatchError as error:
+        raise ValvewatchError(f"asset {config.name}: {error}") from error
+
+
+class Gateway:
+    """The caller holds the state directory's lock. Without `serve` it only takes commands."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.loop = config, Loop()
+        address, state_dir = f"{config.station}/{config.gateway}", config.state_dir
+        self._status_topic = f"{config.base_topic}/status"
+        self._offline = Status(online=False).encode()
+        self.link = Link(config.mqtt, f"valvewatch/{address}", (self._status_topic, self._offline))
+        self.outbox = Outbox(
+            state_dir / JOURNAL_FILE, int(config.journal_mb * 1e6), self.link, config.base_topic
+        )
+        self.captures = CaptureStore(state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6))
+        self.guard = Guard(address, config.trusted_keys, time.monotonic())
+        self.desk = Desk(self)
+        outlet = Outlet(self.outbox.add, self._show, self.outbox.restored, config.heartbeat)
+        self.assets = {a.name: make_asset(a, outlet, self.captures.add) for a in config.asset}
+        loader = Loader(config.trusted_keys)
+        self.lifecycles = {
+            name: Lifecycle(asset, config, loader, self.loop.call)
+            for name, asset in self.assets.items()
+        }
+        self.status_due_at = 0.0
+        self._serving = False
+        self._notifier = Notifier()
+
+    def load_models(self, lenient: bool = False, write: bool = True) -> None:
+        """If `lenient`, a bad seed is no error, since the command at hand may well replace it."""
+        blamed = {}
+        with contextlib.suppress(OSError):  # a read-only disk must not stop the diagnosis
+            for draft in self.config.state_dir.rglob(f".*{DRAFT_SUFFIX}"):
+                draft.unlink()
+            blamed = blamed_models(self.config.state_dir) if write else {}
+        for name, lifecycle in self.lifecycles.items():
+            try:
+                lifecycle.start(blamed.get(name), write)
+            except (ValvewatchError, OSError) as error:
+                if not lenient:
+                    raise
+                self.assets[name].model_problem = str(error)
+
+    def serve(self) -> None:
+        """Run until `loop.stop`."""
+        self._serving = True
+        for name, asset in self.assets.items():
+            log.info("%s: model %s, %s", name, asset.reporter.model, self.lifecycles[name].origin)
+            for source in asset.sources:
+                source.start(self.link, partial(self.loop.post, partial(self._take, asset, source)))
+        self.link.subscribe(f"{self.config.base_topic}/{REQUEST_TOPIC}", self.desk.on_request)
+        self.link.subscribe(f"{self.config.base_topic}/resend", self.desk.on_resend)
+        self.link.on_session = self.outbox.wake
+        for thread in (self.outbox.thread, self.desk.thread):
+            thread.start()
+        self._tick(time.monotonic())  # so that current state is there to go out first
+        self.link.start()
+        self._notifier.send("READY=1")
+        try:
+            self.loop.run(self._tick)
+        finally:
+            self._notifier.send("STOPPING=1")
+            self._finish()
+
+    def _take(self, asset: Asset, source: Source) -> None:
+        for delivery in source.take():
+            asset.receive(source, delivery, time.monotonic())
+        while asset.failures:
+            role, cause = asset.failures.popitem()
+            if model := asset.runners[role].model:
+                asset.use(role, None)  # it goes on measuring while its replacement loads
+                fail = partial(self.lifecycles[asset.name].fail, role, model.bundle.id, cause)
+                self.desk.post(partial(self.desk.exclusively, fail))
+
+    def _tick(self, now: float) -> None:
+        for asset in self.assets.values():
+            asset.tick(now, self.outbox.problem)
+        self.guard.renew_if_due(now)
+        if now >= self.status_due_at:
+            self.status_due_at = now + self.config.heartbeat
+            self.link.retain(self._status_topic, self.status().encode(), qos=1)
+        for thread in (self.outbox.thread, self.desk.thread, self.link.thread):
+            if thread.ident and not thread.is_alive():
+                raise RuntimeError(f"the {thread.name} thread has died")
+        self._notifier.feed_watchdog(now)
+
+    def _show(self, state: State) -> None:
+        # Under MQTT 5 the broker forgets the state of a gateway that has died.
+        expiry_s = max(round(5 * state.heartbeat_s), _MIN_EXPIRY_S) if state.code else None
+        topic = f"{self.config.base_topic}/{state.asset}/state"
+        self.link.retain(topic, state.encode(), expiry_s=expiry_s)
+
+    def status(self) -> Status:
+        outbox, now = self.outbox, time.monotonic()
+        problems = [*self.link.problems, *filter(None, [outbox.problem])]
+        problems += [f"a corrupt journal was set aside as {name}" for name in outbox.set_aside]
+        return Status(
+            online=self._serving,
+            time=utc_text(),
+            versions={
+                "valvewatch": __version__,
+                "python": platform.python_version(),
+                "machine": platform.machine(),
+                "bundle_format": str(BUNDLE_FORMAT),
+            },
+            epoch=outbox.epoch,
+            nonce=self.guard.nonce if self._serving else None,
+            backlog=outbox.backlog,
+            dropped={**outbox.dropped, **self.captures.dropped, "commands": self.desk.refused},
+            problems=tuple(problems),
+            assets={name: self._asset_status(asset, now) for name, asset in self.assets.items()},
+        )
+
+    def _asset_status(self, asset: Asset, now: float) -> AssetStatus:
+        reporter, lifecycle = asset.reporter, self.lifecycles[asset.name]
+        return AssetStatus(
+            kind=asset.config.kind,
+            state=reporter.state,
+            quality=reporter.verdict.quality,
+            model=reporter.model,
+            classes=asset.model.bundle.manifest.classes.names if asset.model else (),
+            origin=lifecycle.origin,
+            previous=lifecycle.previous,
+            shadow=asset.shadow_status(),
+            diagnosed=reporter.diagnosed,
+            alarms=tuple(reporter.alarms.active.values()),
+            shelved_until=reporter.shelf.until,
+            sources=tuple(source.status(now) for source in asset.sources),
+        )
+
+    def _finish(self) -> None:
+        """Diagnose what was taken, commit it, and tell subscribers that nothing is watched."""
+        sources = [source for asset in self.assets.values() for source in asset.sources]
+        for source in sources:
+            source.stopping.set()
+        self.loop.drain()
+        deadline = time.monotonic() + 0.5
+        for source in sources:
+            source.join(max(deadline - time.monotonic(), 0))
+        self.loop.drain()
+        for asset in self.assets.values():
+            asset.close(time.monotonic())
+        self.outbox.close()
+        self.captures.close()
+        self._serving = False
+        self.link.retain(self._status_topic, self.status().encode(), qos=1)
+        self.link.close()
+
+
+def run(config: Config) -> None:
+    """Run a gateway until SIGTERM or SIGINT."""
+    with control.state_lock(config.state_dir, _START_PATIENCE_S) as owned:
+        if not owned:
+            raise ValvewatchError(f"another gateway is running in {config.state_dir}")
+        gateway = Gateway(config)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: gateway.loop.stop())
+        gateway.load_models()
+        gc.freeze()  # full collections would otherwise walk every imported object
+        sys.setswitchinterval(0.001)  # a message crosses three threads on its way out
+        with contextlib.ExitStack() as extras:
+            for extra in (
+                recording_crashes(config.state_dir),
+                control.serving(config.state_dir, gateway.desk.reply),
+            ):
+                try:
+                    extras.enter_context(extra)
+                except OSError as error:  # a full or read-only disk must not stop the diagnosis
+                    log.error("%s cannot be written: %s", config.state_dir, error)
+            gateway.serve()

@@ -1,0 +1,1 @@
+"""Messages are committed to SQLite before they are published."""

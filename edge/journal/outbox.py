@@ -1,0 +1,211 @@
+"""The one thread that owns SQLite: it commits in groups, then publishes what is committed."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from edge.errors import ValvewatchError
+from edge.journal.keeper import FAILURES, Keeper
+from edge.journal.store import Entry, Journal, Stored, Tier
+from edge.mqtt.link import Link
+from edge.mqtt.messages import Resend
+
+T = TypeVar("T")
+
+_WINDOW = 200  # messages handed to the link and not yet answered
+_MAX_WAITING = 5000
+_MAX_RESENDS = 16
+_STALL_S = 10.0
+_REFUSED_RETRY_S = 5.0
+# Acknowledgements ride on the next commit to spare the flash; a crash only repeats those messages.
+_MARK_WITHIN_S = 30.0
+_LANES = ((Tier.ALARM,), (Tier.ROUTINE, Tier.NOTABLE))  # alarms pass a backlog of diagnoses
+
+
+class Outbox:
+    def __init__(self, path: Path, max_bytes: int, link: Link, base_topic: str) -> None:
+        self._keeper = Keeper(path, max_bytes)
+        self._link, self._base_topic = link, base_topic
+        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._entries: list[Entry] = []
+        self._saved: dict[str, str] = {}
+        self._session = 0
+        self._cursors: dict[tuple[Journal, int], int] = {}
+        self._in_flight: set[tuple[Journal | None, int]] = set()
+        self._refused: set[str] = set()
+        self._resends: deque[Resend] = deque()
+        self._more = False  # whether the journals may hold something to send
+        self._retry_at = self._mark_at = 0.0
+        self._busy_since: float | None = None
+        self._stop_at: float | None = None
+        self._overflowed = 0
+        self.restored = self._keeper.journals[-1].saved()
+        self.backlog = 0
+        self._count()
+        self.thread = threading.Thread(target=self._run, name="journal", daemon=True)
+
+    @property
+    def epoch(self) -> str:
+        return self._epoch
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        return {"journal_full": self._evicted, "journal_stalled": self._overflowed}
+
+    @property
+    def problem(self) -> str | None:
+        since = self._busy_since
+        if since is not None and time.monotonic() - since > _STALL_S:
+            return "the journal's disk does not answer"
+        return self._keeper.problem
+
+    @property
+    def set_aside(self) -> list[str]:
+        return self._keeper.set_aside
+
+    def add(self, entry: Entry | None, saved: Mapping[str, str] | None = None) -> None:
+        """Journal a message, and state to restore after a restart, in one transaction."""
+        if entry and entry.tier != Tier.ALARM and self._jobs.qsize() > _MAX_WAITING:
+            self._overflowed += 1
+            return
+        self._jobs.put(partial(self._take, entry, saved))
+
+    def resend(self, request: Resend) -> None:
+        if len(self._resends) < _MAX_RESENDS:
+            self._resends.append(request)
+            self.wake()
+
+    def read(self, reader: Callable[[Journal], T]) -> T:
+        """Run `reader` on the journal file, in its thread."""
+        answer: Future[T] = Future()
+
+        def job() -> None:
+            try:
+                if self._keeper.file is None:
+                    raise ValvewatchError(self._keeper.problem)
+                answer.set_result(reader(self._keeper.file))
+            except FAILURES as error:
+                answer.set_exception(ValvewatchError(f"the journal cannot be read: {error}"))
+
+        self._jobs.put(job)
+        return answer.result(_STALL_S)
+
+    def wake(self) -> None:
+        self._jobs.put(lambda: None)
+
+    def close(self, timeout_s: float = 2.0) -> None:
+        """Commit everything, and go on sending for at most `timeout_s`."""
+        self._jobs.put(partial(setattr, self, "_stop_at", time.monotonic() + timeout_s))
+        if self.thread.ident:
+            self.thread.join(timeout_s + _STALL_S)
+        else:
+            self._keeper.close()
+
+    def _take(self, entry: Entry | None, saved: Mapping[str, str] | None) -> None:
+        if entry:
+            self._entries.append(entry)
+        if saved:
+            self._saved.update(saved)
+
+    def _run(self) -> None:
+        while self._stop_at is None or (self._in_flight and time.monotonic() < self._stop_at):
+            try:
+                self._jobs.get(timeout=0.5)()
+                for _ in range(min(self._jobs.qsize(), 1000)):
+                    self._jobs.get_nowait()()
+            except queue.Empty:
+                pass
+            now = self._busy_since = time.monotonic()
+            if self._entries or self._saved or self._keeper.spare or now > self._mark_at:
+                self._commit(now)
+            try:
+                self._send(now)
+            except FAILURES as error:
+                self._keeper.fail(error)
+            self._count()
+            self._busy_since = None
+        self._commit(float("inf"))
+        self._keeper.close()
+
+    def _commit(self, now: float) -> None:
+        self._keeper.commit(self._entries, self._saved, now)
+        self._entries, self._saved = [], {}
+        self._mark_at, self._more = now + _MARK_WITHIN_S, True
+
+    def _count(self) -> None:
+        journals, sent = self._keeper.journals, self._keeper.sent
+        self.backlog = max(sum(j.backlog - len(sent.get(j, ())) for j in journals), 0)
+        self._evicted = sum(journal.dropped for journal in journals)
+        self._epoch = journals[-1].epoch
+
+    def _send(self, now: float) -> None:
+        if self._session != self._link.session:
+            self._session = self._link.session
+            self._in_flight.clear()
+            self._rewind()
+        elif self._refused and now > self._retry_at:
+            self._rewind()
+        if not self._session or len(self._in_flight) > _WINDOW // 2:
+            return
+        if self._more:
+            self._more = False
+            for lane in range(len(_LANES)):
+                for journal in self._keeper.journals:
+                    self._send_lane(journal, lane)
+        while self._resends and len(self._in_flight) < _WINDOW // 2:
+            self._send_again(self._resends.popleft())
+
+    def _rewind(self) -> None:
+        self._cursors.clear()
+        self._refused.clear()
+        self._more = True
+
+    def _send_lane(self, journal: Journal, lane: int) -> None:
+        while (room := _WINDOW - len(self._in_flight)) > 0:
+            after = self._cursors.get((journal, lane), 0)
+            found = journal.unsent(_LANES[lane], after, room, self._refused)
+            sent = self._keeper.sent.get(journal, ())
+            for message in found:
+                self._cursors[journal, lane] = message.id
+                if message.id not in sent:
+                    self._publish(journal, message)
+            if len(found) < room:
+                return
+        self._more = True
+
+    def _send_again(self, request: Resend) -> None:
+        topic, page = f"{request.asset}/{request.stream}", _WINDOW // 2
+        for journal in self._keeper.journals:
+            found = journal.between(topic, request.epoch, request.first, request.last, page)
+            for message in found:
+                self._publish(None, message)
+            if len(found) == page:
+                self._resends.appendleft(request.model_copy(update={"first": found[-1].seq + 1}))
+
+    def _publish(self, journal: Journal | None, message: Stored) -> None:
+        if (journal, message.id) in self._in_flight:
+            return
+        self._in_flight.add((journal, message.id))
+        answered = partial(self._answered, journal, message)
+        self._link.publish(
+            f"{self._base_topic}/{message.topic}",
+            message.payload,
+            lambda accepted: self._jobs.put(partial(answered, accepted)),
+            self._session,
+        )
+
+    def _answered(self, journal: Journal | None, message: Stored, accepted: bool) -> None:
+        self._in_flight.discard((journal, message.id))
+        if journal is None or journal not in self._keeper.journals:
+            return
+        if accepted:
+            self._keeper.sent.setdefault(journal, set()).add(message.id)
+        else:  # one denied topic must neither be marked sent nor hold up the others
+            self._refused.add(message.topic)
+            self._retry_at = time.monotonic() + _REFUSED_RETRY_S

@@ -1,0 +1,1 @@
+"""The broker connection and the public messages."""

@@ -1,0 +1,93 @@
+"""Rows from an MQTT topic: a JSON object of column -> value, or one bare value."""
+
+import json
+from typing import Any
+
+from edge.clock import instant
+from edge.names import fold
+from edge.sources.base import MAX_COLUMNS, Delivery, Row, SourceSettings
+from edge.sources.subscribed import SubscribedSource, Topic
+
+MAX_DEPTH = 8
+MAX_TEXT = 200
+_CLOCK_SLACK_S = 5.0
+
+
+class Settings(SourceSettings):
+    topic: Topic
+    column: str | None = None  # the name of a payload that is one bare value
+    columns: tuple[str, ...] = ()
+    partial: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"mqtt {self.topic}"
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return (self.column,) if self.column else self.columns
+
+    @property
+    def merges(self) -> bool:
+        return self.partial
+
+    def open(self) -> "MqttRowSource":
+        return MqttRowSource(self)
+
+
+class _TooDeepError(ValueError):
+    pass
+
+
+class MqttRowSource(SubscribedSource):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, settings.topic)
+        self._column = settings.column
+
+    def decode(self, item: tuple[bytes, float, bool]) -> list[Delivery]:
+        payload, arrived, retained = item
+        try:
+            values = self._values(payload)
+        except (_TooDeepError, RecursionError):
+            self.refuse("too_deep", payload, f"a message is nested over {MAX_DEPTH} deep")
+            return []
+        except ValueError as error:
+            self.refuse("malformed", payload, f"a message is not a JSON row: {error}")
+            return []
+        self.problem = None
+        if not retained:
+            return [Row(values, arrived)]
+        stamps = (instant(v) for key, v in values.items() if fold(key) in ("time", "timestamp"))
+        at = next(stamps, None)
+        known = at is not None and at <= arrived + _CLOCK_SLACK_S
+        return [Row(values, at if known else None, live=False)]
+
+    def _values(self, payload: bytes) -> dict[str, object]:
+        if self._column and not payload.lstrip().startswith((b"{", b"[")):
+            return {self._column: payload.decode().strip().strip('"')[:MAX_TEXT]}
+        values = json.loads(payload)
+        if not isinstance(values, dict):
+            raise ValueError("it must be an object of column -> value")
+        if len(values) > MAX_COLUMNS:
+            raise ValueError(f"it has over {MAX_COLUMNS} columns")
+        if b"\\u" in payload or not payload.isascii():
+            json.dumps(values, ensure_ascii=False).encode()  # refuses half a surrogate pair
+        for key, value in values.items():
+            if len(key) > MAX_TEXT:
+                raise ValueError(f"a column's name is over {MAX_TEXT} characters")
+            if isinstance(value, dict | list):
+                _check_depth(value, 2)
+                values[key] = None
+            elif isinstance(value, str):
+                values[key] = value[:MAX_TEXT]
+            elif isinstance(value, int) and value.bit_length() > 64:
+                values[key] = None
+        return values
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _TooDeepError
+    for inner in value.values() if isinstance(value, dict) else value:
+        if isinstance(inner, dict | list):
+            _check_depth(inner, depth + 1)
