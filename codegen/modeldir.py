@@ -1,5 +1,6 @@
 """The part of a model directory that both kinds of model share."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,21 @@ class Recipe(Record):
     baseline: bool = False
     unvalidated: tuple[str, ...] = ()
     comparison: Comparison | None = None
+    learned: dict[str, str | None] = {}  # each input file's digest -> its label, if it has one
     options: dict[str, Any]  # what training was asked, seed included; no paths
 
     def save(self, model_dir: Path) -> None:
         write_atomically(model_dir / RECIPE_FILE, self.model_dump_json(indent=2).encode())
 
     def manifest(self, spec: dict[str, Any]) -> Manifest:
-        shared = self.model_dump(exclude={"format", "options"})
+        shared = self.model_dump(exclude={"format", "learned", "options"})
         return Manifest(**shared, label_column=self.options.get("label"), spec=spec)
+
+
+def file_digest(path: Path) -> str:
+    """How `retrain` knows a file that a model has already learned from."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def read_recipe(model_dir: Path) -> Recipe:

@@ -96,13 +96,13 @@ def _gateway_runs(config: Config) -> bool:
 
 
 def _check_broker(link: Link, config: Config) -> Finding:
-    deadline, answered = time.monotonic() + _BROKER_S, threading.Event()
-    while not link.ready.wait(0.05) and time.monotonic() < deadline:
-        if link.problem and "protocol version" not in link.problem:
-            break
-    if link.ready.is_set():
-        link.publish(f"{config.base_topic}/check", b"{}", lambda _: answered.set())
-        answered.wait(_BROKER_S)
+    try:
+        link.wait_until_ready(_BROKER_S)
+    except ValvewatchError as error:
+        return Finding(f"broker: {error}", failed=True)
+    answered = threading.Event()
+    link.publish(f"{config.base_topic}/check", b"{}", lambda _: answered.set())
+    answered.wait(_BROKER_S)
     if link.problems or not answered.is_set():
         return Finding(f"broker: {'; '.join(link.problems) or 'no answer'}", failed=True)
     blind = ", under which an ACL denial cannot be seen" * (link.protocol != "5")

@@ -158,10 +158,13 @@ def read_config(path: Path) -> Config:
 def parse_config(data: bytes, folder: Path) -> Config:
     """Relative paths start at `folder`."""
     try:
-        return Config.model_validate(
-            tomllib.loads(data.decode("utf-8-sig")), context={"folder": folder}
-        )
+        return Config.model_validate(parse_toml(data), context={"folder": folder})
     except ValidationError as error:
         raise ValvewatchError(explain(error)) from error
+
+
+def parse_toml(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise ValvewatchError(f"not TOML in UTF-8: {error}") from error

@@ -28,7 +28,7 @@ from edge.field.guard import Guard
 from edge.field.lifecycle import Lifecycle, Loader
 from edge.files import DRAFT_SUFFIX
 from edge.journal.outbox import Outbox
-from edge.journal.store import JOURNAL_FILE
+from edge.journal.store import ADDRESS_KEY, JOURNAL_FILE
 from edge.loop import Loop
 from edge.manifest import BUNDLE_FORMAT
 from edge.mqtt.link import Link
@@ -62,6 +62,7 @@ class Gateway:
         self.outbox = Outbox(
             state_dir / JOURNAL_FILE, int(config.journal_mb * 1e6), self.link, config.base_topic
         )
+        self.outbox.add(None, {ADDRESS_KEY: address})
         self.captures = CaptureStore(state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6))
         self.guard = Guard(address, config.trusted_keys, time.monotonic())
         self.desk = Desk(self)

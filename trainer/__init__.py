@@ -18,6 +18,7 @@ _HOMES = {
     "open_model": "trainer.inference",
     "predict": "trainer.inference",
     "evaluate": "trainer.inference",
+    "retrain": "trainer.field.retrain",
 }
 __all__ = list(_HOMES)
 

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from edge.channels import Channel
 from edge.errors import ValvewatchError
-from edge.mqtt.messages import Diagnosis, Time
+from edge.mqtt.messages import Diagnosis
 from edge.records import Name, Record
 
 CAPTURE_FORMAT = 1
@@ -29,7 +29,7 @@ class CaptureInfo(Record):
     asset: Name
     reason: Reason
     event: CaptureId  # shared by the captures of one abnormal episode
-    time: Time  # of the last sample or row
+    time: str = Field(pattern=r"^\d{4}-\d\d-\d\dT[\d:.]+Z$")  # of the last sample or row
     span: tuple[int, int]  # the samples or rows that the reason is about; the rest is context
     rate_hz: float | None = Field(default=None, gt=0)  # None for rows
     channels: tuple[Channel, ...] = ()

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge.errors import ValvewatchError
 from edge.field.capture import Capture
 from edge.files import write_atomically
 
@@ -75,10 +74,9 @@ class CaptureStore:
         with self._lock:
             return sorted(self._kept.values(), key=lambda kept: kept.number)
 
-    def path(self, id_: str) -> Path:
-        if id_ not in self._kept:
-            raise ValvewatchError(f"the capture {id_} is no longer on the gateway")
-        return self._kept[id_].path
+    def path(self, id_: str) -> Path | None:
+        kept = self._kept.get(id_)
+        return kept.path if kept else None
 
     def mark_pulled(self, id_: str) -> None:
         with self._lock:

@@ -6,7 +6,6 @@ import queue
 import re
 import threading
 import time
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, assert_never
@@ -17,7 +16,7 @@ from edge.assets.asset import Asset
 from edge.clock import Allowance
 from edge.errors import ValvewatchError
 from edge.field import commands as c
-from edge.journal.store import Journal
+from edge.field.fetching import answer_fetch, read_history
 from edge.mqtt.messages import MAX_INPUT_BYTES, Resend
 
 if TYPE_CHECKING:
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MAX_WAITING = 16
-_LISTED = 5000
-_HISTORY_BYTES = 600_000
 _UPLOAD_LIFE_S = 600.0
 _ID = re.compile(rb'"id": ?"([0-9a-f]{16})"')
 
@@ -137,12 +134,8 @@ class Desk:
                 if id_ is None:
                     raise ValvewatchError(f"{asset.name} has had no input yet")
                 return c.Reply(text=id_)
-            case c.ListCaptures():
-                later = [k for k in gateway.captures.listing() if k.number > action.after][:_LISTED]
-                listed = (c.ListedCapture(number=k.number, id=k.id, pulled=k.pulled) for k in later)
-                return c.Reply(captures=tuple(listed))
-            case c.ReadCapture():
-                return self._read_capture(action)
+            case c.ListCaptures() | c.ReadCapture():
+                return answer_fetch(action, gateway.captures)
             case c.MarkPulled():
                 for id_ in action.ids:
                     gateway.captures.mark_pulled(id_)
@@ -181,22 +174,3 @@ class Desk:
         if hashlib.sha256(data).hexdigest() != sha256:
             raise ValvewatchError("the bundle did not arrive whole; try again")
         return bytes(data)
-
-    def _read_capture(self, action: c.ReadCapture) -> c.Reply:
-        with self._gateway.captures.path(action.id).open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest() if action.offset == 0 else ""
-            size = file.seek(0, 2)
-            file.seek(min(action.offset, size))
-            return c.Reply(data=file.read(c.CHUNK_BYTES), size=size, sha256=sha256)
-
-
-def read_history(action: c.ReadHistory, journal: Journal) -> c.Reply:
-    """The next journaled messages as zlib-compressed JSON lines; no data once all are read."""
-    after = action.after if action.epoch == journal.epoch else 0
-    lines = bytearray()
-    for message in list(journal.history(after, 1000)):
-        if len(lines) > _HISTORY_BYTES:
-            break
-        lines += message.payload + b"\n"
-        after = message.id
-    return c.Reply(data=zlib.compress(lines, 1) if lines else b"", epoch=journal.epoch, after=after)

@@ -14,6 +14,7 @@ from edge.mqtt.messages import Journaled
 
 JOURNAL_FORMAT = 1
 JOURNAL_FILE = "journal.sqlite"
+ADDRESS_KEY = "address"  # STATION/GATEWAY, for whoever is handed a copy
 # Flash wears by bytes written, and a commit writes each page that it touches whole.
 _PAGE_BYTES = 512
 _MAX_WAL_BYTES = 2**20

@@ -23,6 +23,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from edge.errors import ValvewatchError
 from edge.mqtt.settings import MqttSettings, read_password
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,14 @@ class Link:
     def start(self) -> None:
         self.thread.start()
 
+    def wait_until_ready(self, timeout_s: float) -> None:
+        """For commands, which should name the first failure and not retry for ever."""
+        deadline = time.monotonic() + timeout_s
+        while not (self.ready.wait(0.02) or self.problem or time.monotonic() > deadline):
+            pass
+        if self.problems or not self.ready.is_set():
+            raise ValvewatchError("; ".join(self.problems) or f"{self._settings.url} is silent")
+
     def retain(self, topic: str, payload: bytes, qos: int = 0, expiry_s: int | None = None) -> None:
         """Publish a current value: only the newest is kept, and it goes before all else."""
         self._retained[topic] = _Outgoing(topic, payload, qos, True, expiry_s)
@@ -130,7 +139,7 @@ class Link:
     def _run(self) -> None:
         wait_s = _RETRY_S[0]
         while not self._closing.is_set():
-            client, began = self._client(), time.monotonic()
+            client, began, protocol = self._client(), time.monotonic(), self.protocol
             self._refusal: str | None = None
             try:
                 self._connect(client)
@@ -147,6 +156,8 @@ class Link:
                 sock.close()
             if self._closing.is_set():
                 return
+            if protocol != self.protocol:
+                continue
             self.on_session()
             cause = self._refusal or "the connection was closed"
             problem = f"{'lost' if was_up else 'cannot connect to'} {self._settings.url}: {cause}"

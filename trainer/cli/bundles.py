@@ -1,10 +1,16 @@
-"""`key` and `build`."""
+"""`key`, `build`, `predict` and `evaluate`."""
 
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from trainer.cli.options import FOLDER, NEW_PATH
+from trainer.cli.options import FILE, FOLDER, NEW_PATH, POSITIVE, comma_list
+from trainer.cli.reading import read_options
+
+if TYPE_CHECKING:
+    from trainer.readers import ReadOptions
 
 
 @click.command()
@@ -28,3 +34,60 @@ def build(model_dir: Path, out: Path, export_c: Path | None) -> None:
     for note in built.notes:
         click.echo(note, err=True)
     click.echo(f"Wrote {out}: model {built.model.bundle.id}, {out.stat().st_size // 1000} kB")
+
+
+trust_option = click.option(
+    "--trust",
+    multiple=True,
+    metavar="KEY",
+    envvar="VALVEWATCH_TRUST",
+    help="A colleague's public key, to run their bundle.",
+)
+
+
+@click.command()
+@click.argument("bundle", type=FILE)
+@click.argument("file", type=FILE)
+@click.option("--rate", type=POSITIVE, metavar="HZ", help="The file's rate, if it does not say.")
+@click.option("--channels", metavar="A,B", callback=comma_list, help="By name, or position from 0.")
+@click.option("--unit", metavar="UNIT", help="The file's unit, such as g, if it does not say.")
+@trust_option
+@read_options
+def predict(
+    bundle: Path,
+    file: Path,
+    rate: float | None,
+    channels: tuple[str, ...] | None,
+    unit: str | None,
+    trust: tuple[str, ...],
+    reading: "ReadOptions",
+) -> None:
+    """Diagnose each row or window of a file, as CSV on stdout."""
+    from trainer import inference
+    from trainer.readers import Entry
+
+    entry = Entry(file, rate_hz=rate, channels=channels, unit=unit)
+    verdicts = inference.predict(inference.open_model(bundle, trust), entry, reading)
+    inference.write_verdicts(verdicts, sys.stdout.buffer)
+
+
+@click.command()
+@click.argument("bundle", type=FILE)
+@click.argument("data", type=FILE)
+@click.option("--label", metavar="COL", help="A table's label column, if not as in training.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@trust_option
+@read_options
+def evaluate(
+    bundle: Path,
+    data: Path,
+    label: str | None,
+    as_json: bool,
+    trust: tuple[str, ...],
+    reading: "ReadOptions",
+) -> None:
+    """Score a bundle on a labelled table or a manifest."""
+    from trainer import inference
+
+    found = inference.evaluate(inference.open_model(bundle, trust), data, label, reading)
+    click.echo(found.json() if as_json else found.text())

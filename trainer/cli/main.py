@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles, inspect
+from trainer.cli import bundles, field, inspect
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -23,5 +23,16 @@ def train() -> None:
     """Fit a model and write a model directory with its report."""
 
 
-for command in (bundles.build, bundles.key, inspect.inspect):
+for command in (
+    inspect.inspect,
+    bundles.build,
+    bundles.key,
+    bundles.predict,
+    bundles.evaluate,
+    field.pull,
+    field.capture,
+    field.retrain,
+    field.deploy,
+    field.rollback,
+):
     main.add_command(command)

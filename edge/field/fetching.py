@@ -1,0 +1,37 @@
+"""The answers that `pull` needs, from a running gateway or a copy of its state directory."""
+
+import hashlib
+import zlib
+
+from edge.field import commands as c
+from edge.field.captures import CaptureStore
+from edge.journal.store import Journal
+
+_LISTED = 5000
+_HISTORY_BYTES = 600_000
+
+
+def answer_fetch(action: c.ListCaptures | c.ReadCapture, captures: CaptureStore) -> c.Reply:
+    if isinstance(action, c.ListCaptures):
+        later = [kept for kept in captures.listing() if kept.number > action.after][:_LISTED]
+        listed = (c.ListedCapture(number=k.number, id=k.id, pulled=k.pulled) for k in later)
+        return c.Reply(captures=tuple(listed))
+    if (path := captures.path(action.id)) is None:
+        return c.Reply()  # it made room for a newer one
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest() if action.offset == 0 else ""
+        size = file.seek(0, 2)
+        file.seek(min(action.offset, size))
+        return c.Reply(data=file.read(c.CHUNK_BYTES), size=size, sha256=sha256)
+
+
+def read_history(action: c.ReadHistory, journal: Journal) -> c.Reply:
+    """The next journaled messages as zlib-compressed JSON lines; no data once all are read."""
+    after = action.after if action.epoch == journal.epoch else 0
+    lines = bytearray()
+    for message in list(journal.history(after, 500)):
+        if len(lines) > _HISTORY_BYTES:
+            break
+        lines += message.payload + b"\n"
+        after = message.id
+    return c.Reply(data=zlib.compress(lines, 1) if lines else b"", epoch=journal.epoch, after=after)

@@ -1,0 +1,1 @@
+"""The workstation's half of the field loop: pull, label, retrain, deploy."""

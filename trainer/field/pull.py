@@ -1,0 +1,162 @@
+"""Fetches a gateway's captures and history. A pull that is cut off goes on where it stopped."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+import sqlite3
+import tempfile
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from edge.errors import ValvewatchError
+from edge.field import commands as c
+from edge.field.capture import decode_capture
+from edge.field.captures import CAPTURES_FOLDER, CaptureStore
+from edge.field.fetching import answer_fetch, read_history
+from edge.files import write_atomically
+from edge.journal.store import ADDRESS_KEY, JOURNAL_FILE, Journal
+from trainer.field import history
+from trainer.field.fleet import Fleet
+from trainer.field.folder import FieldFolder, Pulled
+from trainer.progress import progress
+
+_CAPTURES_PER_SAVE = 50
+_MESSAGES_PER_SAVE = 100_000
+
+
+@dataclass
+class Haul:
+    address: str
+    captures: int = 0
+    messages: int = 0
+    assets: set[str] = field(default_factory=set)  # those with something new
+    problems: list[str] = field(default_factory=list)  # what could not be had
+
+
+def pull(send: c.Send, address: str, out: FieldFolder) -> Haul:
+    haul, folder = Haul(address), out.gateway(address)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        try:
+            _pull_captures(send, address, out, haul)
+            _pull_history(send, address, out, haul)
+        except ValvewatchError as error:  # one gateway's trouble must not cost the others' data
+            haul.problems.append(str(error))
+        for name in haul.assets:
+            history.export(out.asset(address, name))
+    return haul
+
+
+def pull_fleet(fleet: Fleet, out: Path) -> list[Haul]:
+    return [pull(fleet.sender(address), address, FieldFolder(out)) for address in fleet.addresses()]
+
+
+def pull_copy(state_dir: Path, out: Path) -> Haul:
+    """Pull from a copy of a gateway's state directory, and leave that untouched."""
+    if not (state_dir / JOURNAL_FILE).is_file():
+        raise ValvewatchError(f"{state_dir} has no {JOURNAL_FILE}; give a gateway's state_dir")
+    captures = CaptureStore(state_dir / CAPTURES_FOLDER, 0)
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in state_dir.glob(f"{JOURNAL_FILE}*"):
+            if path.name in (JOURNAL_FILE, f"{JOURNAL_FILE}-wal"):
+                shutil.copyfile(path, Path(scratch, path.name))
+        try:
+            with contextlib.closing(Journal(Path(scratch, JOURNAL_FILE), 2**40)) as journal:
+
+                def send(action: Any) -> c.Reply:
+                    if isinstance(action, c.ReadHistory):
+                        return read_history(action, journal)
+                    return (
+                        c.Reply()
+                        if isinstance(action, c.MarkPulled)
+                        else answer_fetch(action, captures)
+                    )
+
+                return pull(
+                    send, journal.saved().get(ADDRESS_KEY, "unknown/unknown"), FieldFolder(out)
+                )
+        except sqlite3.Error as error:
+            raise ValvewatchError(
+                f"{state_dir / JOURNAL_FILE}: {error}; copy it again with the gateway stopped"
+            ) from error
+
+
+def _pull_captures(send: c.Send, address: str, out: FieldFolder, haul: Haul) -> None:
+    have = {
+        p.info.id for _, name in out.assets(address) for p in out.asset(address, name).captures()
+    }
+    listed: list[c.ListedCapture] = []
+    while more := send(c.ListCaptures(after=listed[-1].number if listed else 0)).captures:
+        listed += more
+    wanted = [capture for capture in listed if capture.id not in have or not capture.pulled]
+    with progress(f"Pulling {len(wanted)} capture(s) from {address}", len(wanted)) as step:
+        for start in range(0, len(wanted), _CAPTURES_PER_SAVE):
+            batch = [capture.id for capture in wanted[start : start + _CAPTURES_PER_SAVE]]
+            new: defaultdict[str, list[Pulled]] = defaultdict(list)
+            try:
+                for id_ in (id_ for id_ in batch if id_ not in have):
+                    if pulled := _pull_capture(send, address, out, id_, haul):
+                        new[pulled.info.asset].append(pulled)
+                        have.add(id_)
+                    step()
+            finally:
+                for name, captures in new.items():
+                    out.asset(address, name).register(captures)
+                    haul.assets.add(name)
+                    haul.captures += len(captures)
+            # Only now may the gateway give them up.
+            send(c.MarkPulled(ids=tuple(id_ for id_ in batch if id_ in have)))
+
+
+def _pull_capture(
+    send: c.Send, address: str, out: FieldFolder, id_: str, haul: Haul
+) -> Pulled | None:
+    first = send(c.ReadCapture(id=id_))
+    part = out.gateway(address) / f".{id_}.part"
+    with part.open("ab") as file:
+        if file.tell() == 0:
+            file.write(first.data)
+        while file.tell() < first.size and (
+            data := send(c.ReadCapture(id=id_, offset=file.tell())).data
+        ):
+            file.write(data)
+    data = part.read_bytes()
+    part.unlink()
+    try:
+        if not first.size:
+            raise ValvewatchError("it is no longer on the gateway")
+        if hashlib.sha256(data).hexdigest() != first.sha256:
+            raise ValvewatchError("it did not arrive intact; pull again")
+        capture = decode_capture(data)
+    except ValvewatchError as error:
+        haul.problems.append(f"{address}: capture {id_}: {error}")
+        return None
+    return out.asset(address, capture.info.asset).write_files(capture)
+
+
+def _pull_history(send: c.Send, address: str, out: FieldFolder, haul: Haul) -> None:
+    cursor_file = out.gateway(address) / ".history.json"
+    cursor = c.ReadHistory()
+    if cursor_file.exists():
+        cursor = c.ReadHistory.model_validate_json(cursor_file.read_bytes())
+    more = True
+    while more:
+        by_asset: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        count = 0
+        while count < _MESSAGES_PER_SAVE and (more := bool((reply := send(cursor)).data)):
+            for line in zlib.decompress(reply.data).splitlines():
+                message = json.loads(line)
+                by_asset[message["asset"]].append(message)
+                count += 1
+            cursor = c.ReadHistory(epoch=reply.epoch, after=reply.after)
+        for name, messages in by_asset.items():
+            history.add_messages(out.asset(address, name), messages)
+        write_atomically(cursor_file, cursor.model_dump_json().encode())
+        haul.assets |= set(by_asset)
+        haul.messages += count

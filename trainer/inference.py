@@ -1,0 +1,162 @@
+"""`predict` and `evaluate`: the gateway's own code, run on files."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.keys import key_path, user_key
+from edge.bundle import read_bundle
+from edge.decision import NO_CLASS, QUALITIES, UNKNOWN, Classes, Verdicts
+from edge.errors import ValvewatchError
+from edge.models import Model, load_model
+from edge.signatures import UntrustedKeyError, public_line
+from trainer.classes import class_indices, extend_classes
+from trainer.metrics import Rate, Scores, rate, score, score_lines
+from trainer.progress import say
+from trainer.readers import Entry, is_manifest, read_manifest, read_table
+from trainer.readers.options import AUTOMATIC, ReadOptions
+from trainer.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from edge.pump.model import PumpModel
+    from edge.valve.model import ValveModel
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`scores` are of `predicted` and the rates of `state`, which is what an operator sees."""
+
+    scores: Scores | None  # None for a baseline, which names no fault
+    macro_f1_most_probable: float | None
+    faults_shown_normal: Rate
+    healthy_not_shown_normal: Rate
+    quality: dict[str, int]
+    unlabelled: int
+
+    def json(self) -> str:
+        """One flat object: the scores stand beside the other fields."""
+        fields = asdict(self)
+        return json.dumps({**(fields.pop("scores") or {}), **fields}, indent=2, ensure_ascii=False)
+
+    def text(self) -> str:
+        lines = score_lines(self.scores) if self.scores else []
+        lines += [
+            ("Faults with a normal state", str(self.faults_shown_normal)),
+            ("Healthy without a normal state", str(self.healthy_not_shown_normal)),
+            ("Quality", ", ".join(f"{n} {name}" for name, n in self.quality.items() if n)),
+            ("Unlabelled, left out", str(self.unlabelled)),
+        ]
+        if self.scores:
+            lines.append(("True down, predicted across", "  ".join(self.scores.classes)))
+            widths = [len(name) for name in self.scores.classes]
+            for name, row in zip(self.scores.classes, self.scores.confusion, strict=True):
+                lines.append((f"  {name}", "  ".join(map(str.rjust, map(str, row), widths))))
+        return "\n".join(f"{name:<32}{value}" for name, value in lines)
+
+
+def open_model(bundle: Path | str, trusted_keys: Collection[str] = ()) -> Model:
+    """Load a bundle signed by the user's key or one of `trusted_keys`. It holds native code."""
+    own = [public_line(user_key())] if key_path().exists() else []
+    try:
+        return load_model(read_bundle(Path(bundle), [*own, *trusted_keys]))
+    except UntrustedKeyError as error:
+        raise ValvewatchError(f"{error}; if you know its owner, pass it with --trust") from error
+
+
+def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOMATIC) -> Verdicts:
+    """A verdict for each row of a table, or each whole window of a recording."""
+    entry = file if isinstance(file, Entry) else Entry(Path(file))
+    if model.bundle.manifest.kind == "valve":
+        from trainer.valve.inference import diagnose_table
+
+        if entry.rate_hz or entry.channels:
+            raise ValvewatchError("a rate and channels are for recordings; this is a valve model")
+        table = read_table(entry.file, reading)
+        _tell(table.notes())
+        return diagnose_table(cast("ValveModel", model), table)
+    from trainer.pump.inference import diagnose_recording
+
+    recording = entry.open(reading)
+    _tell(recording.notes())
+    return diagnose_recording(cast("PumpModel", model), recording)
+
+
+def write_verdicts(verdicts: Verdicts, out: BinaryIO) -> None:
+    def named(indices: NDArray[np.integer], names: Sequence[str | None]) -> NDArray[np.object_]:
+        return np.array(names, dtype=object)[indices]  # NO_CLASS picks the last
+
+    columns = {
+        "state": named(verdicts.state, [*verdicts.names, UNKNOWN]),
+        "predicted": named(verdicts.predicted, [*verdicts.names, None]),
+        "quality": named(verdicts.quality, [quality.value for quality in QUALITIES]),
+    }
+    shares = zip(verdicts.names, verdicts.probabilities.T, strict=True)
+    write_csv({**columns, **{f"p_{name}": share for name, share in shares}}, out)
+
+
+def evaluate(
+    model: Model, data: Path | str, label: str | None = None, reading: ReadOptions = AUTOMATIC
+) -> Evaluation:
+    """Score a model on a manifest or, for a valve, on a table with a label column."""
+    manifest, data = model.bundle.manifest, Path(data)
+    labels: list[str | None] = []
+    table = read_table(data, reading) if manifest.kind == "valve" else None
+    label = label or manifest.label_column or "label"
+    if table and (not is_manifest(table) or table.find(cast("ValveModel", model).column_names[0])):
+        from trainer.valve.inference import diagnose_table
+
+        _tell(table.notes())
+        labels += table.column(label).texts()
+        parts = [diagnose_table(cast("ValveModel", model), table)]
+    else:
+        parts = []
+        for entry in read_manifest(data, reading):
+            parts.append(predict(model, entry, reading))
+            if (
+                entry.label is None
+                and table
+                and (own := read_table(entry.file, reading).find(label))
+            ):
+                labels += own.texts()
+            else:
+                labels += [entry.label] * len(parts[-1])
+    if not any(labels):
+        raise ValvewatchError(f"{data}: nothing in it is labelled, so there is nothing to score")
+    arrays = zip(*((p.quality, p.predicted, p.probabilities) for p in parts), strict=True)
+    verdicts = Verdicts(parts[0].names, *map(np.concatenate, arrays))
+    return _evaluation(verdicts, labels, manifest.classes, manifest.baseline)
+
+
+def _evaluation(
+    verdicts: Verdicts, labels: Sequence[str | None], known: Classes, baseline: bool
+) -> Evaluation:
+    classes = extend_classes(known, labels)
+    if not baseline and (strangers := classes.names[len(known.names) :]):
+        say(f"The model does not know {', '.join(strangers)}; they are scored as faults.")
+    true = class_indices(classes, labels)
+    faulty, healthy, shown_normal = true > 0, true == 0, verdicts.state == 0
+    ran = (true != NO_CLASS) & (verdicts.predicted != NO_CLASS)
+    scores = most_probable = None
+    if not baseline and ran.any():
+        scores = score(true[ran], verdicts.predicted[ran], classes)
+        likeliest = verdicts.probabilities[ran].argmax(axis=1)
+        most_probable = score(true[ran], likeliest, classes).macro_f1
+    counts = np.bincount(verdicts.quality, minlength=len(QUALITIES))
+    return Evaluation(
+        scores=scores,
+        macro_f1_most_probable=most_probable,
+        faults_shown_normal=rate(int((faulty & shown_normal).sum()), int(faulty.sum())),
+        healthy_not_shown_normal=rate(int((healthy & ~shown_normal).sum()), int(healthy.sum())),
+        quality={quality.value: int(n) for quality, n in zip(QUALITIES, counts, strict=True)},
+        unlabelled=int((true == NO_CLASS).sum()),
+    )
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(note)
