@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles, field, inspect
+from trainer.cli import bundles, field, inspect, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -36,3 +36,6 @@ for command in (
     field.rollback,
 ):
     main.add_command(command)
+
+simulate.add_command(valve.simulate_valve, "valve")
+train.add_command(valve.train_valve, "valve")

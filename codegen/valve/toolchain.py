@@ -1,0 +1,69 @@
+"""Compiles the walker and a forest's tables with ziglang, for any target from any workstation."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from codegen.valve.assembler import ForestAssembler
+from codegen.valve.tables import TableInterpreter
+from codegen.valve.trees import Trees
+from edge.errors import ValvewatchError
+from edge.records import Record
+from edge.valve.native import library_name, this_platform
+
+NATIVE_DIR = Path(__file__).parents[2] / "native"
+TARGETS_DIR = Path(__file__).parents[2] / "firmware_cfg" / "targets"
+
+
+class Target(Record):
+    platform: str  # as edge.valve.native.this_platform names it
+    triple: str
+    cpu: str
+
+
+def targets() -> list[Target]:
+    """The gateway profiles, and the workstation if it is none of them."""
+    texts = [path.read_text(encoding="utf-8") for path in sorted(TARGETS_DIR.glob("*.toml"))]
+    found = [Target(**tomllib.loads(text)) for text in texts]
+    if this_platform() not in {target.platform for target in found}:
+        system, _, machine = this_platform().partition("-")
+        found.append(Target(platform=this_platform(), triple=f"{machine}-{system}", cpu="baseline"))
+    return found
+
+
+def host_target() -> Target:
+    return next(target for target in targets() if target.platform == this_platform())
+
+
+def table_source(trees: Trees, n_features: int) -> str:
+    """The text of `vw_tables.h`."""
+    return TableInterpreter(n_features).interpret(ForestAssembler(trees).assemble())
+
+
+def compile_library(tables: str, target: Target) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="valvewatch-") as folder:
+        Path(folder, "vw_tables.h").write_text(tables, encoding="ascii")
+        name = Path(library_name(target.platform)).name
+        command = [sys.executable, "-m", "ziglang", "cc", "-target", target.triple]
+        command += [f"-mcpu={target.cpu}", "-O2", "-shared", "-s", "-fPIC", "-I.", "-o", name]
+        if target.platform.startswith("linux"):
+            # With no C library to link, zig has none to build first and any Linux loads the file.
+            command += ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"]
+        # A cache of its own needs no writable home, and does not grow with every model.
+        caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), f"{folder}/cache")
+        done = subprocess.run(
+            [*command, str(NATIVE_DIR / "vw_forest.c")],
+            cwd=folder,
+            env=os.environ | caches,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode:
+            raise ValvewatchError(
+                f"zig could not compile the forest for {target.platform}: {done.stderr.strip()}"
+            )
+        return Path(folder, name).read_bytes()

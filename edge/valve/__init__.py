@@ -1,0 +1,1 @@
+"""The valve model on the gateway: one row in, one verdict out."""

@@ -1,0 +1,55 @@
+"""Whether a row is like the training data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Scores and whitening lie on binary grids, so that their product is exact in any order of
+# summation, and a row gets the same answer alone, in a batch and on any processor.
+SCORE_GRID = 2.0**10
+WHITENING_GRID = 2.0**16
+_KNEE = 3.0
+_MOST_SCORE = 1000.0
+
+
+def standard_scores(
+    features: NDArray[np.float32], centre: NDArray[np.float64], scale: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """(..., n, measures) deviations. Past 3 they grow as a square root, which tames heavy tails.
+
+    A gap scores 0, and a level over a part-filled window counts for less.
+    """
+    n_measures = centre.shape[-1]
+    scores = (features[:, :n_measures] - centre[..., None, :]) / scale[..., None, :]
+    if n_rolling := features.shape[1] - n_measures:
+        scores[..., -2 * n_rolling : -n_rolling] *= np.sqrt(features[:, n_measures:])
+    size = np.fmax(np.abs(scores), 0)
+    size = np.minimum(np.minimum(size, np.sqrt(_KNEE * size)), _MOST_SCORE)
+    return np.asarray(np.copysign(np.rint(size * SCORE_GRID) / SCORE_GRID, scores))
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A row is familiar if each column is within bounds and the whole is near some class."""
+
+    bounds: NDArray[np.float64]  # (2, columns); a constant column's are equal
+    centre: NDArray[np.float64]  # (classes, measures); normal is first
+    scale: NDArray[np.float64]  # (classes, measures)
+    whitening: NDArray[np.float64]  # (classes, measures, measures)
+    limit: NDArray[np.float64]  # () the greatest familiar distance
+
+    def distances(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
+        """(classes, n) squared Mahalanobis distances."""
+        white = standard_scores(features, self.centre, self.scale) @ self.whitening
+        return np.asarray((white * white).sum(axis=2))
+
+    def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """(n, columns)"""
+        values = features[:, : self.bounds.shape[1]]
+        return np.asarray((values < self.bounds[0]) | (values > self.bounds[1]))
+
+    def unfamiliar(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """(n,)"""
+        far = self.distances(features).min(axis=0) > self.limit
+        return np.asarray(far | self.outside(features).any(axis=1))

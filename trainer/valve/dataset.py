@@ -1,0 +1,222 @@
+"""The rows that a valve model learns from, as its model directory keeps them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.decision import NO_CLASS, Classes
+from edge.errors import ValvewatchError
+from edge.names import fold
+from edge.records import Record
+from edge.valve.encoding import level_key
+from trainer.classes import class_indices
+from trainer.readers import Column, Table
+from trainer.valve.inference import encoded, matching, oldest_first
+from trainer.valve.options import ValveOptions
+from trainer.valve.suspects import copies_label, row_marker
+
+DATA_FILE = "data.npz"
+LAYOUT_FILE = "data.json"
+NO_GROUP = -1
+MAX_COLUMNS = 2000
+_MOST_GRADES = 8  # a column with more numbers than this is a measurement, whatever one file says
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, with the label and group of all its rows where a manifest gives them."""
+
+    table: Table
+    label: str | None = None
+    group: str | None = None
+    event: str = ""  # names a capture, so that adding it again replaces it
+
+    def labels(self, column: str | None) -> list[str | None]:
+        if self.label is None and column is not None:
+            return self.table.column(column).texts()
+        return [self.label] * self.table.rows
+
+    def groups(self, column: str | None) -> list[str | None]:
+        if self.group is None and column is not None:
+            return self.table.column(column).texts()
+        return [self.group] * self.table.rows
+
+
+class RawColumn(Record):
+    name: str
+    unit: str | None
+    levels: tuple[str, ...] | None
+
+
+class Layout(Record):
+    columns: tuple[RawColumn, ...]
+    left_out: dict[str, str]  # name -> why
+    timed: bool  # whether neighbouring rows are neighbours in time
+    group_names: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()  # for each file
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Unlabelled rows stay, since they are the history of those after them."""
+
+    layout: Layout
+    raw: NDArray[np.float32]  # (n, columns), each file's oldest row first
+    labels: NDArray[np.intp]  # (n,) class, or NO_CLASS
+    groups: NDArray[np.intp]  # (n,) index into the layout's group names, or NO_GROUP
+    files: NDArray[np.intp]  # (n,) index into the layout's events
+
+    @property
+    def sequences(self) -> NDArray[np.intp]:
+        """(n,) equal for rows that share a history."""
+        return self.files * (len(self.layout.group_names) + 1) + self.groups + 1
+
+    def save(self, model_dir: Path, held_out: NDArray[np.bool_]) -> None:
+        (model_dir / LAYOUT_FILE).write_text(self.layout.model_dump_json(indent=2), "utf-8")
+        arrays: dict[str, Any] = {"labels": self.labels, "groups": self.groups, "files": self.files}
+        np.savez(model_dir / DATA_FILE, raw=self.raw, held_out=held_out, **arrays)
+
+    @classmethod
+    def load(cls, model_dir: Path) -> Self:
+        try:
+            layout = Layout.model_validate_json((model_dir / LAYOUT_FILE).read_bytes())
+            with np.load(model_dir / DATA_FILE) as saved:
+                return cls(layout, *(saved[key] for key in ("raw", "labels", "groups", "files")))
+        except (ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise ValvewatchError(
+                f"{model_dir}: its stored data is damaged; copy the directory again, or train anew"
+            ) from error
+
+
+def gather(sources: Sequence[Source], options: ValveOptions, classes: Classes) -> Dataset:
+    """The columns of the first table that may be learned from, over all the tables."""
+    layout = _layout(sources, options)
+    nothing = np.empty(0, np.intp)
+    empty = Dataset(layout, np.empty((0, len(layout.columns)), np.float32), *[nothing] * 3)
+    data = appended(empty, sources, options, classes)
+    labelled = data.labels != NO_CLASS
+    if options.label is None or not labelled.any():
+        return data
+    kept = {sources[0].table.column(name).name for name in options.keep}
+    copies = [
+        column.name not in kept
+        and copies_label(values[labelled], column.levels is not None, data.labels[labelled])
+        for column, values in zip(data.layout.columns, data.raw.T, strict=True)
+    ]
+    if not any(copies):
+        return data
+    pairs = list(zip(data.layout.columns, copies, strict=True))
+    left_out = layout.left_out | {c.name: "a copy of the label" for c, copy in pairs if copy}
+    columns = _some(tuple(c for c, copy in pairs if not copy), left_out, sources[0].table)
+    layout = data.layout.model_copy(update={"columns": columns, "left_out": left_out})
+    return replace(data, layout=layout, raw=data.raw.compress(np.logical_not(copies), axis=1))
+
+
+def appended(
+    data: Dataset, sources: Sequence[Source], options: ValveOptions, classes: Classes
+) -> Dataset:
+    """`data` and the rows of `sources`, which may bring new categories and groups."""
+    columns = tuple(_with_levels(column, sources) for column in data.layout.columns)
+    again = {source.event for source in sources} - {""}
+    old = ~np.array([event in again for event in data.layout.events], bool)[data.files]
+    start = int(old.sum())
+    raw = np.empty((start + sum(s.table.rows for s in sources), len(columns)), np.float32)
+    raw[:start] = data.raw[old]
+    labels, groups, files = [data.labels[old]], [data.groups[old]], [data.files[old]]
+    codes = {name: code for code, name in enumerate(data.layout.group_names)}
+    for file, source in enumerate(sources, len(data.layout.events)):
+        table, order = source.table, oldest_first(source.table)
+        for at, column in enumerate(columns):
+            values = encoded(matching(table, column.name, column.unit), column.levels)
+            raw[start : start + table.rows, at] = values[order]
+        start += table.rows
+        labels.append(class_indices(classes, source.labels(options.label))[order])
+        names = source.groups(options.group)
+        code_of = {
+            name: NO_GROUP if name is None else codes.setdefault(fold(name), len(codes))
+            for name in dict.fromkeys(names)
+        }
+        groups.append(np.array([code_of[name] for name in names], np.intp)[order])
+        files.append(np.full(table.rows, file))
+    events = (*data.layout.events, *(source.event for source in sources))
+    changes = {"columns": columns, "group_names": tuple(codes), "events": events}
+    layout = data.layout.model_copy(update=changes)
+    return Dataset(layout, raw, *map(np.concatenate, (labels, groups, files)))
+
+
+def _layout(sources: Sequence[Source], options: ValveOptions) -> Layout:
+    first = sources[0].table
+    roles = {first.column(name).name: "named by --ignore" for name in options.ignore}
+    for name, role in ((options.group, "the group"), (options.label, "the label")):
+        if name is not None and (found := first.find(name)):
+            roles[found.name] = role
+    kept = {first.column(name).name for name in options.keep}
+    files = np.repeat(np.arange(len(sources)), [source.table.rows for source in sources])
+    columns, left_out = [], {}
+    for found in first.columns:
+        why = roles.get(found.name) or ("a timestamp" if found.kind == "time" else None)
+        if why is None:
+            parts = [matching(source.table, found.name, found.unit) for source in sources]
+            column = RawColumn(name=found.name, unit=found.unit, levels=_no_levels(parts))
+            column = _with_levels(column, sources)
+            why = None if found.name in kept else _marker(column, parts, files)
+        if why is None:
+            columns.append(column)
+        else:
+            left_out[found.name] = why
+    for source in sources[1:]:
+        extra = (c.name for c in source.table.columns if first.find(c.name) is None)
+        left_out |= dict.fromkeys(extra, f"not in {first.path.name}")
+    timed = options.history > 0 or any("timestamp" in why for why in left_out.values())
+    return Layout(columns=_some(tuple(columns), left_out, first), left_out=left_out, timed=timed)
+
+
+def _no_levels(parts: Sequence[Column]) -> tuple[()] | None:
+    """An empty start for a category's levels, or None for a number column."""
+    if not any(part.kind == "category" for part in parts):
+        return None
+    numbers = [part.values[~part.missing()] for part in parts if part.kind == "number"]
+    return None if len(np.unique(np.concatenate([[], *numbers]))) > _MOST_GRADES else ()
+
+
+def _marker(column: RawColumn, parts: Sequence[Column], files: NDArray[np.intp]) -> str | None:
+    # Numbers keep their double precision here: float32 would merge neighbouring clock readings.
+    values = [
+        part.values if part.kind == "number" else encoded(part, column.levels) for part in parts
+    ]
+    n_levels = None if column.levels is None else len(column.levels)
+    return row_marker(column.name, np.concatenate(values), n_levels, files)
+
+
+def _with_levels(column: RawColumn, sources: Sequence[Source]) -> RawColumn:
+    if column.levels is None:
+        return column
+    levels = {level_key(level): level for level in column.levels}
+    for source in sources:
+        part = source.table.column(column.name)
+        for text in part.categories or sorted(filter(None, set(part.texts()))):
+            levels.setdefault(level_key(text), text)
+    levels.pop(None, None)
+    return column.model_copy(update={"levels": tuple(levels.values())})
+
+
+def _some(
+    columns: tuple[RawColumn, ...], left_out: dict[str, str], table: Table
+) -> tuple[RawColumn, ...]:
+    if not columns:
+        reasons = "; ".join(f"{name!r} is {why}" for name, why in left_out.items())
+        raise ValvewatchError(
+            f"{table.path}: no column is left to learn from ({reasons}); "
+            "add measurements, or name one with --keep"
+        )
+    if len(columns) > MAX_COLUMNS:
+        raise ValvewatchError(
+            f"{table.path}: has {len(columns)} columns and the limit is {MAX_COLUMNS}; "
+            "for waveforms use `train pump`"
+        )
+    return columns

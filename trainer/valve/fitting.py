@@ -1,0 +1,284 @@
+"""From a data set to a model directory: split, search, test, and fit on everything."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_curve
+
+from codegen.modeldir import METRICS_FILE, REPORT_FILE, Recipe
+from codegen.valve.trees import FOREST_FILE, SPEC_FILE
+from edge.decision import NO_CLASS, Classes, cheapest
+from edge.errors import ValvewatchError
+from edge.files import new_directory
+from edge.valve.familiarity import Familiarity
+from edge.valve.history import with_history
+from edge.valve.spec import (
+    FAMILIARITY_FILE,
+    KNOWN_ANSWERS_FILE,
+    InputColumn,
+    KnownAnswer,
+    KnownAnswers,
+    ValveSpec,
+)
+from trainer.metrics import rate, score
+from trainer.progress import progress
+from trainer.report import cautions
+from trainer.valve.dataset import NO_GROUP, Dataset, RawColumn
+from trainer.valve.findings import Findings
+from trainer.valve.forest import CSERFClassifier
+from trainer.valve.novelty import fit_familiarity, unfamiliar_rows
+from trainer.valve.options import ValveOptions, Workers
+from trainer.valve.preparation import Preparation, recoded
+from trainer.valve.problem import TIME_BLOCKS, Problem, Settings, all_classes, fit_forest
+from trainer.valve.report import write_valve_report
+from trainer.valve.search import FEWEST_FAULTS, tune
+from trainer.valve.splits import deal, lone_classes, sample
+
+FEWEST_ROWS = 10
+_PARTS = 4  # one of which is held out
+_KNOWN_ANSWERS = 24
+_CURVE_POINTS = 200
+_USUAL_SHARE = 0.95
+_MOST_UNFAMILIAR = 0.05
+
+
+def fit_model(
+    data: Dataset, classes: Classes, options: ValveOptions, out: Path, workers: Workers
+) -> Findings:
+    problem = Problem.of(data, classes, options)
+    rows, labels = problem.rows, problem.labels
+    _require_rows(problem)
+    held = deal(labels[rows], problem.units[rows], _PARTS, options.seed) == 0
+    train, test = rows[~held], rows[held]
+    baseline = len(classes.names) == 1
+    lone = [] if baseline else lone_classes(labels[rows], problem.units[rows])
+    unvalidated = tuple(classes.names[label] for label in lone)
+    findings = _survey(data, problem, train, test, unvalidated)
+    spec, forest = _spec(data, problem), None
+    if not baseline:
+        findings = _tuned_and_tested(problem, train, test, findings, workers)
+        assert findings.settings is not None
+        with progress("Fitting the forest on all rows"):
+            preparation, forest = _fit(problem, rows, findings.settings, workers)
+        ranked = sorted(zip(-forest.feature_importances_, preparation.inputs, strict=True))
+        findings = replace(
+            findings,
+            dropped={problem.names[at]: why for at, why in preparation.dropped.items()},
+            importances={problem.names[at]: -float(share) for share, at in ranked},
+        )
+        data, problem = _in_level_order(data, problem, preparation)
+        costs = tuple(map(tuple, forest.decision_costs_.tolist()))
+        spec = _spec(data, problem).model_copy(
+            update={"forest_inputs": preparation.inputs, "decision_costs": costs}
+        )
+    familiarity = fit_familiarity(problem, rows)
+    recipe = Recipe(
+        kind="valve",
+        classes=classes,
+        baseline=baseline,
+        unvalidated=unvalidated,
+        options=options.model_dump(mode="json"),
+    )
+    with new_directory(out) as folder:
+        recipe.save(folder)
+        data.save(folder, np.isin(np.arange(len(labels)), test))
+        np.savez(folder / FAMILIARITY_FILE, **vars(familiarity))
+        if forest is not None:
+            np.savez(folder / FOREST_FILE, **vars(forest.trees_))
+        texts = {
+            SPEC_FILE: spec.model_dump_json(indent=2),
+            KNOWN_ANSWERS_FILE: _known_answers(data, spec, familiarity, forest).model_dump_json(),
+            METRICS_FILE: json.dumps(asdict(findings), indent=2, ensure_ascii=False),
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        write_valve_report(folder / REPORT_FILE, findings, classes, spec)
+    return findings
+
+
+def _require_rows(problem: Problem) -> None:
+    if len(problem.rows) < FEWEST_ROWS:
+        raise ValvewatchError(
+            f"training needs at least {FEWEST_ROWS} different labelled rows, and the data has "
+            f"{len(problem.rows)}; collect more"
+        )
+    counts = np.bincount(problem.labels[problem.rows], minlength=len(problem.classes.names))
+    if not counts.all():
+        name = problem.classes.names[counts.argmin()]
+        raise ValvewatchError(f"no row is labelled {name!r} any more; train a new model")
+
+
+def _survey(
+    data: Dataset,
+    problem: Problem,
+    train: NDArray[np.intp],
+    test: NDArray[np.intp],
+    unvalidated: tuple[str, ...],
+) -> Findings:
+    """The findings that need no forest."""
+    flagged = unfamiliar_rows(fit_familiarity(problem, train), problem.features, test)
+    unfamiliar = rate(flagged, len(test))
+    warnings = [
+        f"{name} occurs in only one row, group or event, so it is learned but not validated."
+        for name in unvalidated
+    ]
+    if not len(test):
+        warnings.append("No rows could be held out, so there are no figures: add more groups.")
+    elif flagged > _MOST_UNFAMILIAR * len(test):
+        warnings.append(
+            f"{flagged / len(test):.0%} of held-out rows were unfamiliar: the data may not cover "
+            "all the machines and loads in use."
+        )
+    if problem.options.group and (problem.groups[problem.rows] == NO_GROUP).all():
+        warnings.append(f"{problem.options.group} has only one value, so the split ignores it.")
+    unlabelled = int((data.labels == NO_CLASS).sum())
+    counts = np.bincount(problem.labels[problem.rows]).tolist()
+    return Findings(
+        rows=len(problem.rows),
+        unlabelled_rows=unlabelled,
+        repeated_rows=len(data.labels) - unlabelled - len(problem.rows),
+        class_rows=dict(zip(problem.classes.names, counts, strict=True)),
+        left_out=data.layout.left_out,
+        split=_split_in_words(data, problem, test),
+        unfamiliar=unfamiliar,
+        warnings=warnings,
+    )
+
+
+def _split_in_words(data: Dataset, problem: Problem, test: NDArray[np.intp]) -> str:
+    groups, ways = problem.groups, []
+    if (groups[problem.rows] != NO_GROUP).any():
+        held = [data.layout.group_names[at] for at in np.unique(groups[test]) if at != NO_GROUP]
+        listed = ", ".join(held[:12]) + (", ..." if len(held) > 12 else "")
+        ways.append(f"as whole groups ({listed or 'none'})")
+    if (groups[problem.rows] == NO_GROUP).any():
+        if data.layout.timed or len(problem.classes.names) == 1:
+            ways.append(
+                f"as consecutive stretches, {TIME_BLOCKS // _PARTS} of each class's {TIME_BLOCKS}"
+            )
+        else:
+            ways.append("at random within each class, which flatters if rows share a machine")
+    return f"{len(test):,} of {len(problem.rows):,} rows were held out, {' and '.join(ways)}."
+
+
+def _tuned_and_tested(
+    problem: Problem,
+    train: NDArray[np.intp],
+    test: NDArray[np.intp],
+    findings: Findings,
+    workers: Workers,
+) -> Findings:
+    search = None if problem.options.quick else tune(problem, train, workers)
+    settings = search.found if search and search.accepted else Settings()
+    warnings = list(findings.warnings)
+    if search is None and not problem.options.quick:
+        warnings.append(
+            f"The search needs {FEWEST_FAULTS} faulty and {FEWEST_FAULTS} healthy rows that it can "
+            "hold out, so the default settings are used."
+        )
+    findings = replace(findings, settings=settings, search=search, warnings=warnings)
+    if not len(test):
+        return findings
+    with progress("Testing on the held-out rows"):
+        preparation, forest = _fit(problem, train, settings, workers)
+        shares = forest.predict_proba(preparation.apply(problem.features, test))
+    probabilities, true = all_classes(shares, forest, problem.classes), problem.labels[test]
+    costs = settings.decision_costs(problem.classes, problem.options)
+    scores = score(true, cheapest(probabilities, costs), problem.classes)
+    curve = []
+    if scores.gmean is not None:
+        false_alarms, caught, _ = roc_curve(true > 0, 1 - probabilities[:, 0])
+        shown = np.unique(np.linspace(0, len(caught) - 1, _CURVE_POINTS).astype(int))
+        curve = [(float(false_alarms[at]), float(1 - caught[at])) for at in shown]
+    return replace(findings, scores=scores, trade_off=curve, warnings=cautions(scores) + warnings)
+
+
+def _fit(
+    problem: Problem, rows: NDArray[np.intp], settings: Settings, workers: Workers
+) -> tuple[Preparation, CSERFClassifier]:
+    preparation = problem.prepare(rows)
+    inputs, labels = preparation.apply(problem.features, rows), problem.labels[rows]
+    forest = fit_forest(inputs, labels, settings, problem.classes, problem.options, workers.threads)
+    return preparation, forest
+
+
+def _in_level_order(
+    data: Dataset, problem: Problem, preparation: Preparation
+) -> tuple[Dataset, Problem]:
+    """Renumber the categories as the forest has them, so that the gateway needs no lookup."""
+    columns, features = list(data.layout.columns), problem.features.copy()
+    for at, order in preparation.level_orders.items():
+        levels = columns[at].levels or ()
+        columns[at] = columns[at].model_copy(update={"levels": tuple(levels[i] for i in order)})
+        features[:, at] = recoded(features[:, at], order)
+    layout = data.layout.model_copy(update={"columns": tuple(columns)})
+    raw = features[:, : len(columns)]
+    return replace(data, layout=layout, raw=raw), replace(problem, features=features)
+
+
+def _spec(data: Dataset, problem: Problem) -> ValveSpec:
+    rows = problem.rows
+    columns = tuple(
+        _described(column, values[rows], problem.labels[rows] == 0)
+        for column, values in zip(data.layout.columns, data.raw.T, strict=True)
+    )
+    history = problem.options.history if problem.rolling else 0
+    return ValveSpec(
+        columns=columns, history=history, rolling=problem.rolling, group=problem.options.group
+    )
+
+
+def _described(
+    column: RawColumn, values: NDArray[np.float32], is_healthy: NDArray[np.bool_]
+) -> InputColumn:
+    present = ~np.isnan(values)
+    seen = values[present] if present.any() else np.zeros(1, np.float32)
+    healthy = values[present & is_healthy] if (present & is_healthy).any() else seen
+    low, typical, high = np.quantile(healthy, (0.005, 0.5, 0.995), method="nearest")
+    usual: tuple[str, ...] = ()
+    if column.levels:
+        counts = np.bincount(healthy.astype(np.intp))
+        commonest = np.argsort(-counts, kind="stable")
+        enough = np.searchsorted(counts[commonest].cumsum(), _USUAL_SHARE * len(healthy)) + 1
+        typical, usual = commonest[0], tuple(column.levels[at] for at in commonest[:enough])
+    # Through str, a float32 keeps its shortest decimal.
+    low, high, least, most = (float(str(value)) for value in (low, high, seen.min(), seen.max()))
+    return InputColumn(
+        **column.model_dump(),
+        gaps=not present.all(),
+        typical=float(typical),
+        seen=(least, most),
+        normal=(low, high),
+        usual=usual,
+    )
+
+
+def _known_answers(
+    data: Dataset, spec: ValveSpec, familiarity: Familiarity, forest: CSERFClassifier | None
+) -> KnownAnswers:
+    """Rows of every class, the last with gaps, answered by Python and not by the C."""
+    usable = np.flatnonzero(~np.isnan(data.raw).all(axis=1))
+    raw = data.raw[usable[sample(data.labels[usable], _KNOWN_ANSWERS, 0)]]
+    first = int(np.isnan(raw[-1]).argmin())
+    raw[-1, first + 1 :: 2] = np.nan
+    features = with_history(raw, spec.rolling, spec.history)
+    inputs = features[:, list(spec.forest_inputs)]
+    shares = np.empty((len(raw), 0)) if forest is None else forest.predict_proba(inputs)
+    answers = zip(raw.tolist(), familiarity.unfamiliar(features), shares.tolist(), strict=True)
+    return KnownAnswers(
+        rows=tuple(
+            KnownAnswer(
+                values=tuple(map(_as_given, spec.columns, row)), unfamiliar=odd, probabilities=p
+            )
+            for row, odd, p in answers
+        )
+    )
+
+
+def _as_given(column: InputColumn, value: float) -> float | str | None:
+    if np.isnan(value):
+        return None
+    return value if column.levels is None else column.levels[int(value)]

@@ -1,0 +1,125 @@
+"""Fits the familiarity model that edge/valve/familiarity.py applies."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.valve.familiarity import WHITENING_GRID, Familiarity, standard_scores
+from trainer.valve.dataset import NO_GROUP
+from trainer.valve.problem import Problem
+from trainer.valve.splits import ALWAYS_TRAINS, capped, deal, split_units
+
+_FOLDS = 5
+_MOST_ROWS_A_CLASS = 5000
+_SHRINKAGE = 0.3  # of correlations, towards none
+_PRIOR_ROWS = 5  # a small class borrows this many rows' worth of the pooled spread
+_QUANTILE = 0.99
+# A baseline has no other way to alarm, so its limit is the tighter.
+_BASELINE_MARGIN, _CLASSIFIER_MARGIN = 1.1, 1.5
+_TREND_ALLOWANCE = 3.0  # a trend is noisy, and also marks the return to normal
+_MOST_DRIFT_ALLOWANCE = 100.0
+
+
+def fit_familiarity(problem: Problem, rows: NDArray[np.intp]) -> Familiarity:
+    """Fit on `rows`. The limit comes from groups or stretches that a fit has not seen."""
+    seed, baseline = problem.options.seed, len(problem.classes.names) == 1
+    some = capped(problem.labels, rows, _MOST_ROWS_A_CLASS, seed)
+    values, labels = problem.features[some], problem.labels[some]
+    folds = deal(labels, split_units(labels, problem.groups[some], _FOLDS), _FOLDS, seed)
+    if folds.max() < 2:
+        folds = deal(
+            labels, split_units(labels, np.full_like(some, NO_GROUP), _FOLDS), _FOLDS, seed
+        )
+    rolling = list(problem.rolling)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a column may be all gaps in some rows
+        drift = np.ones(len(problem.names) - 2 * len(rolling))
+        if baseline:
+            drift[rolling] = _drift(values[:, rolling].astype(np.float64))
+        bounds = _bounds(problem, rows, drift)
+        allowance = np.concatenate([drift, drift[rolling], np.full(len(rolling), _TREND_ALLOWANCE)])
+        model = _fit(values, labels, allowance, bounds)
+        seen = _nearest(model, values)
+        unseen = seen.copy()
+        for fold in np.unique(folds[folds != ALWAYS_TRAINS]):
+            others = _fit(values[folds != fold], labels[folds != fold], allowance, bounds)
+            unseen[folds == fold] = _nearest(others, values[folds == fold])
+    limit = np.quantile([seen, unseen], _QUANTILE, axis=1).max()
+    margin = _BASELINE_MARGIN if baseline else _CLASSIFIER_MARGIN
+    return replace(model, limit=np.array(margin * limit))
+
+
+def unfamiliar_rows(
+    model: Familiarity, features: NDArray[np.float32], rows: NDArray[np.intp]
+) -> int:
+    return sum(int(model.unfamiliar(features[part]).sum()) for part in _chunks(model, rows))
+
+
+def _chunks(model: Familiarity, items: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.array_split(items, 1 + len(items) * model.centre.size // 2**18)
+
+
+def _nearest(model: Familiarity, values: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.concatenate([model.distances(part).min(axis=0) for part in _chunks(model, values)])
+
+
+def _drift(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(columns,) how much further than in training each may go.
+
+    One that differs mostly between long stretches, such as a warming temperature, has not shown
+    its range, and is judged mainly by its trend.
+    """
+    means = [np.nanmean(part, axis=0) for part in np.array_split(values, _FOLDS)]
+    between = np.nan_to_num(np.nanvar(means, axis=0) / np.nanvar(values, axis=0))
+    return np.asarray(np.minimum(np.maximum(1 - between, 1e-3) ** -3.0, _MOST_DRIFT_ALLOWANCE))
+
+
+def _bounds(
+    problem: Problem, rows: NDArray[np.intp], drift: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The range seen, and as much again on each side. A new category is outside it."""
+    bounds = np.empty((2, len(drift)))
+    for at, allowance in enumerate(drift):
+        values = problem.features[rows, at]
+        low, high = np.nan_to_num(np.array([np.nanmin(values), np.nanmax(values)], np.float64))
+        room = (high - low) * allowance
+        bounds[:, at] = (0, np.inf) if at in problem.n_levels else (low - room, high + room)
+    return bounds
+
+
+def _fit(
+    values: NDArray[np.float32],
+    labels: NDArray[np.intp],
+    allowance: NDArray[np.float64],
+    bounds: NDArray[np.float64],
+) -> Familiarity:
+    members = [values[labels == label] for label in np.unique(labels)]
+    measures = [part[:, : len(allowance)].astype(np.float64) for part in members]
+    sizes = np.array([len(part) for part in members])[:, None]
+    centre = np.array([np.nanmedian(part, axis=0) for part in measures])
+    overall = np.nan_to_num(np.nanmedian(centre, axis=0))
+    centre = np.where(np.isnan(centre), overall, centre)
+    squares = np.array(
+        [np.nansum((m - c) ** 2, axis=0) for m, c in zip(measures, centre, strict=True)]
+    )
+    pooled = squares.sum(axis=0) / sizes.sum()
+    # What never varied within a class takes its scale from the classes' differences or its bounds.
+    spare = np.ptp(centre, axis=0) / 10
+    spare[: bounds.shape[1]] = np.maximum(
+        spare[: bounds.shape[1]], np.nan_to_num(np.ptp(bounds, axis=0), posinf=0) / 30
+    )
+    pooled = np.where(pooled > 0, pooled, np.where(spare > 0, spare**2, 1.0))
+    scale = np.sqrt((squares + _PRIOR_ROWS * pooled) / (sizes + _PRIOR_ROWS)) * allowance
+    whitening = []
+    for part, middle, spread in zip(members, centre, scale, strict=True):
+        scores = standard_scores(part, middle, spread)
+        moments = scores.T @ scores / len(part)
+        trust = (1 - _SHRINKAGE) * len(part) / (len(part) + len(allowance))
+        covariance = trust * moments
+        np.fill_diagonal(covariance, np.maximum(moments.diagonal(), 1))
+        whitening.append(np.linalg.inv(np.linalg.cholesky(covariance)).T)
+    on_grid = np.rint(np.array(whitening) * WHITENING_GRID) / WHITENING_GRID
+    return Familiarity(bounds, centre, scale, on_grid, np.array(np.inf))

@@ -1,0 +1,32 @@
+"""What training is asked to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from edge.records import Record
+from edge.valve.spec import MAX_HISTORY_ROWS
+
+
+class ValveOptions(Record):
+    """Stored in the recipe. With the data, these settle the model."""
+
+    label: str | None = None
+    group: str | None = None
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # columns to use although they look like ids or labels
+    history: int = Field(default=0, ge=0, le=MAX_HISTORY_ROWS)
+    criterion: Literal["cost", "paper"] = "cost"
+    vote: Literal["average", "majority"] = "average"
+    max_size_mb: float = Field(default=8.0, gt=0)
+    seed: int = 0
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the work runs, which never changes the model."""
+
+    threads: int = -1  # -1 is one for each core
+    cluster: str | None = None  # a Dask scheduler's address, for the search

@@ -1,0 +1,123 @@
+"""The labelled rows of a data set, ready to be split, and a forest fitted on some of them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.decision import NO_CLASS, Classes
+from edge.valve.history import with_histories
+from edge.valve.spec import feature_names
+from trainer.valve.dataset import NO_GROUP, Dataset
+from trainer.valve.forest import CSERFClassifier
+from trainer.valve.options import ValveOptions
+from trainer.valve.preparation import Preparation, first_copies, prepare
+from trainer.valve.splits import split_units
+
+TIME_BLOCKS = 12
+_MOST_CANDIDATES = 32
+_ROWS_PER_LEAST_LEAF = 50_000  # smaller leaves would only be pruned to meet the size budget
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The paper's five hyperparameters. The two costs are factors on the station's."""
+
+    miss_factor: float = 1.0  # C_FN
+    false_alarm_factor: float = 1.0  # C_FP
+    feature_share: float = 0.5
+    min_samples_leaf: int = 1
+    n_estimators: int = 200
+
+    def working_costs(self, classes: Classes) -> NDArray[np.float64]:
+        """With ranked faults, any answer too low is a miss and any too high a false alarm."""
+        true, answer = np.indices(classes.cost_matrix.shape)
+        matters = classes.ordered | (true == 0) | (answer == 0)
+        factor = np.where(answer < true, self.miss_factor, self.false_alarm_factor)
+        return np.asarray(classes.cost_matrix * np.where(matters, factor, 1.0))
+
+    def decision_costs(self, classes: Classes, options: ValveOptions) -> NDArray[np.float64]:
+        """What `cheapest` gets. In a majority vote the leaves have weighed the costs already."""
+        if options.vote == "majority":
+            return 1.0 - np.eye(len(classes.names))
+        return self.working_costs(classes)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Arrays cover all rows of the data set; `rows` are those to learn from."""
+
+    classes: Classes
+    options: ValveOptions
+    features: NDArray[np.float32]
+    names: list[str]  # of the features, fills aside
+    rolling: tuple[int, ...]
+    n_levels: dict[int, int]  # of each category column
+    labels: NDArray[np.intp]
+    groups: NDArray[np.intp]
+    units: NDArray[np.intp]  # equal for rows that no split may part
+    rows: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, data: Dataset, classes: Classes, options: ValveOptions) -> Self:
+        columns = data.layout.columns
+        n_levels = {at: len(c.levels) for at, c in enumerate(columns) if c.levels is not None}
+        rolling = tuple(
+            at
+            for at, values in enumerate(data.raw.T if options.history > 1 else ())
+            if at not in n_levels and len(np.unique(values[~np.isnan(values)])) > 2
+        )
+        features = with_histories(data.raw, data.sequences, rolling, options.history)
+        rows = np.flatnonzero(data.labels != NO_CLASS)
+        baseline = len(classes.names) == 1
+        if not baseline:
+            rows = rows[first_copies(features, data.labels)[rows]]
+        groups = data.groups if np.ptp(data.groups[rows]) else np.full_like(data.groups, NO_GROUP)
+        units = np.zeros_like(groups)
+        blocks = TIME_BLOCKS if data.layout.timed or baseline else 0
+        units[rows] = split_units(data.labels[rows], groups[rows], blocks)
+        names = feature_names([column.name for column in columns], rolling)
+        return cls(
+            classes, options, features, names, rolling, n_levels, data.labels, groups, units, rows
+        )
+
+    def prepare(self, rows: NDArray[np.intp]) -> Preparation:
+        return prepare(
+            self.features, self.labels, rows, self.names, self.n_levels, self.options.seed
+        )
+
+
+def fit_forest(
+    inputs: NDArray[np.float32],
+    labels: NDArray[np.intp],
+    settings: Settings,
+    classes: Classes,
+    options: ValveOptions,
+    threads: int = 1,
+) -> CSERFClassifier:
+    """`labels` may lack some of the classes."""
+    present = np.unique(labels)
+    least_leaf = min(len(labels) // _ROWS_PER_LEAST_LEAF, np.bincount(labels)[present].min() // 20)
+    return CSERFClassifier(
+        settings.n_estimators,
+        cost_matrix=settings.working_costs(classes)[np.ix_(present, present)],
+        criterion=options.criterion,
+        vote=options.vote,
+        max_features=int(
+            np.clip(round(settings.feature_share * inputs.shape[1]), 1, _MOST_CANDIDATES)
+        ),
+        min_samples_leaf=max(settings.min_samples_leaf, int(least_leaf)),
+        max_size_mb=options.max_size_mb,
+        n_jobs=threads,
+        random_state=options.seed,
+    ).fit(inputs, labels)
+
+
+def all_classes(
+    probabilities: NDArray[np.float64], forest: CSERFClassifier, classes: Classes
+) -> NDArray[np.float64]:
+    """(..., classes) with zeros for the classes that the forest never saw."""
+    full = np.zeros((*probabilities.shape[:-1], len(classes.names)))
+    full[..., forest.classes_] = probabilities
+    return full

@@ -1,0 +1,191 @@
+"""Tunes the forest with IPSO, by cross-validated cost at the station's fixed costs."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import Parallel, delayed, parallel_config
+from numpy.typing import NDArray
+
+from edge.decision import Classes, cheapest
+from edge.errors import ValvewatchError
+from trainer.progress import progress
+from trainer.valve import ipso
+from trainer.valve.options import ValveOptions, Workers
+from trainer.valve.problem import Problem, Settings, all_classes, fit_forest
+from trainer.valve.splits import ALWAYS_TRAINS, deal, sample
+
+DIMENSIONS = 5
+FEWEST_FAULTS = 10
+_SEARCH_ROWS, _CHECK_ROWS = 5000, 50_000
+_FOLDS = 4
+_MISS_OCTAVES, _FALSE_ALARM_OCTAVES = (-3.0, 2.0), (-1.0, 1.0)
+_FEATURE_SHARES = (0.15, 0.3, 0.5, 0.8)
+_LEAF_SIZES = (1, 2, 4, 8, 16, 32)
+_TREE_COUNTS = (100, 150, 200)
+DEFAULT_POSITION = np.array([0.6, 0.5, 0.6, 0.0, 1.0])
+# A score is the mean over these changes to the miss cost, so no lucky threshold can win.
+_NUDGES = (0.7, 0.85, 1.0, 1.18, 1.4)
+_CONNECT_TIMEOUT_S = 10
+
+
+@dataclass(frozen=True)
+class Search:
+    """`default_cost`, `found_cost` and `noise` come from folds dealt anew after the search."""
+
+    found: Settings
+    accepted: bool
+    default_cost: float
+    found_cost: float
+    noise: float  # the standard error of their difference
+    progress: tuple[float, ...]
+    rows: int
+
+
+@dataclass(frozen=True)
+class Fold:
+    train_inputs: NDArray[np.float32]
+    train_labels: NDArray[np.intp]
+    test_inputs: NDArray[np.float32]
+
+
+def settings_at(position: ipso.Positions) -> Settings:
+    """The hyperparameters at a point of the unit cube."""
+    miss, false_alarm, share, leaf, trees = position.tolist()
+    return Settings(
+        round(2 ** float(np.interp(miss, (0, 1), _MISS_OCTAVES)), 3),
+        round(2 ** float(np.interp(false_alarm, (0, 1), _FALSE_ALARM_OCTAVES)), 3),
+        _FEATURE_SHARES[_step(share, len(_FEATURE_SHARES))],
+        _LEAF_SIZES[_step(leaf, len(_LEAF_SIZES))],
+        _TREE_COUNTS[_step(trees, len(_TREE_COUNTS))],
+    )
+
+
+class CrossValidation:
+    """Scores settings on some rows. Each fold's preparation is fitted on its training part."""
+
+    def __init__(self, problem: Problem, rows: NDArray[np.intp], seed: int) -> None:
+        self._classes = problem.classes
+        self._options = problem.options.model_copy(update={"seed": seed})
+        dealt = deal(problem.labels[rows], problem.units[rows], _FOLDS, seed)
+        self._folds, tested = [], [rows[:0]]
+        for fold in np.unique(dealt[dealt != ALWAYS_TRAINS]):
+            train, test = rows[dealt != fold], rows[dealt == fold]
+            preparation = problem.prepare(train)
+            inputs = [preparation.apply(problem.features, part) for part in (train, test)]
+            self._folds.append(Fold(inputs[0], problem.labels[train], inputs[1]))
+            tested.append(test)
+        self.labels = problem.labels[np.concatenate(tested)]
+        self._known: dict[Settings, NDArray[np.float64]] = {}
+
+    def score_swarm(self, positions: ipso.Positions) -> list[float]:
+        """Particles with near costs share forests, and fewer trees are the first of more."""
+        swarm = [settings_at(position) for position in positions]
+        grown = [self._grown_as(settings) for settings in swarm]
+        return [float(costs.mean()) for costs in self.row_costs(swarm, grown)]
+
+    def row_costs(
+        self, swarm: Sequence[Settings], grown: Sequence[Settings]
+    ) -> list[NDArray[np.float64]]:
+        """Each tested row's cost under each of `swarm`, with the forests of `grown`."""
+        new = [settings for settings in dict.fromkeys(grown) if settings not in self._known]
+        if new:
+            job = delayed(_out_of_fold)
+            results = Parallel()(job(self._folds, s, self._classes, self._options) for s in new)
+            self._known |= dict(zip(new, results, strict=True))
+        return [self._costs(*pair) for pair in zip(swarm, grown, strict=True)]
+
+    def _grown_as(self, settings: Settings) -> Settings:
+        # Averaged leaves barely depend on the costs that split them; voting leaves do.
+        step = 2 if self._options.vote == "majority" else 8
+        ratio = step ** round(math.log(settings.miss_factor / settings.false_alarm_factor, step))
+        return replace(
+            settings, miss_factor=ratio, false_alarm_factor=1, n_estimators=_TREE_COUNTS[-1]
+        )
+
+    def _costs(self, settings: Settings, grown: Settings) -> NDArray[np.float64]:
+        probabilities = self._known[grown][_TREE_COUNTS.index(settings.n_estimators)]
+        total = np.zeros(len(self.labels))
+        for nudge in _NUDGES:
+            nudged = replace(settings, miss_factor=settings.miss_factor * nudge)
+            answers = cheapest(probabilities, nudged.decision_costs(self._classes, self._options))
+            total += self._classes.cost_matrix[self.labels, answers]
+        return total / len(_NUDGES)
+
+
+def tune(problem: Problem, rows: NDArray[np.intp], workers: Workers) -> Search | None:
+    """Search on `rows` alone. None if they hold too few faults, or healthy rows, to compare on."""
+    seed, labels = problem.options.seed, problem.labels[rows]
+    with _backend(workers):
+        folds = CrossValidation(problem, rows[sample(labels, _SEARCH_ROWS, seed)], seed)
+        if min((folds.labels > 0).sum(), (folds.labels == 0).sum()) < FEWEST_FAULTS:
+            return None
+        with progress("Searching with IPSO", ipso.ITERATIONS) as advance:
+            best = ipso.minimise(
+                _counted(folds.score_swarm, advance), DIMENSIONS, seed, start=DEFAULT_POSITION
+            )
+        # The winner's own score flatters it, so it meets the defaults on new folds and trees.
+        fresh = CrossValidation(problem, rows[sample(labels, _CHECK_ROWS, seed + 1)], seed + 1)
+        rivals = [Settings(), settings_at(best.position)]
+        default, found = fresh.row_costs(rivals, rivals)
+    gain = default - found
+    noise = float(gain.std() / math.sqrt(len(gain)))
+    return Search(
+        found=rivals[1],
+        accepted=bool(gain.mean() > noise),
+        default_cost=float(default.mean()),
+        found_cost=float(found.mean()),
+        noise=noise,
+        progress=best.progress,
+        rows=len(folds.labels),
+    )
+
+
+def _step(place: float, steps: int) -> int:
+    return min(int(place * steps), steps - 1)
+
+
+def _counted(
+    score: Callable[[ipso.Positions], list[float]], advance: Callable[[], None]
+) -> Callable[[ipso.Positions], list[float]]:
+    def counted(positions: ipso.Positions) -> list[float]:
+        scores = score(positions)
+        advance()
+        return scores
+
+    return counted
+
+
+def _out_of_fold(
+    folds: Sequence[Fold], settings: Settings, classes: Classes, options: ValveOptions
+) -> NDArray[np.float64]:
+    """(tree counts, tested rows, classes) probabilities."""
+    parts = []
+    for fold in folds:
+        forest = fit_forest(fold.train_inputs, fold.train_labels, settings, classes, options)
+        counts = [count for count in _TREE_COUNTS if count <= settings.n_estimators]
+        staged = np.array(list(forest.staged_predict_proba(fold.test_inputs, counts)))
+        parts.append(all_classes(staged, forest, classes))
+    return np.concatenate(parts, axis=1)
+
+
+@contextmanager
+def _backend(workers: Workers) -> Iterator[None]:
+    if workers.cluster is None:
+        with parallel_config("threading", n_jobs=workers.threads):
+            yield
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValvewatchError("--cluster needs Dask: pip install 'valvewatch[cluster]'") from error
+    try:
+        client = Client(workers.cluster, timeout=_CONNECT_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise ValvewatchError(
+            f"no Dask scheduler answers at {workers.cluster} ({error}); start one or drop --cluster"
+        ) from error
+    with client, parallel_config("dask", n_jobs=-1):
+        yield

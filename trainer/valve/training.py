@@ -1,0 +1,101 @@
+"""Trains a valve model from tables, or again from a model directory and new captures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from codegen.modeldir import read_recipe
+from edge.decision import Classes
+from edge.errors import ValvewatchError
+from edge.files import require_empty
+from trainer.classes import ClassOptions, extend_classes, resolve_classes
+from trainer.progress import say
+from trainer.readers import Entry, ReadOptions, Table, read_manifest, read_table
+from trainer.readers.options import AUTOMATIC
+from trainer.valve.dataset import Dataset, Source, appended, gather
+from trainer.valve.findings import Findings
+from trainer.valve.fitting import FEWEST_ROWS, fit_model
+from trainer.valve.options import ValveOptions, Workers
+
+_DEFAULT_OPTIONS, _DEFAULT_CLASSES, _ALL_CORES = ValveOptions(), ClassOptions(), Workers()
+
+
+def train_valve(
+    tables: Sequence[Path],
+    out: Path,
+    options: ValveOptions = _DEFAULT_OPTIONS,
+    class_options: ClassOptions = _DEFAULT_CLASSES,
+    *,
+    manifest: Path | None = None,
+    reading: ReadOptions = AUTOMATIC,
+    workers: Workers = _ALL_CORES,
+) -> Findings:
+    """Write the model directory `out`. A manifest gives whole files their label and group."""
+    require_empty(out)
+    entries = [Entry(Path(path)) for path in tables]
+    entries += read_manifest(manifest) if manifest else []
+    if not entries:
+        raise ValvewatchError("there is nothing to train on; name a table, or --manifest")
+    if options.label is None and not class_options.baseline and not any(e.label for e in entries):
+        raise ValvewatchError(
+            f"{entries[0].file}: which column holds the state? Name it with --label, "
+            "or pass --baseline if all rows are healthy"
+        )
+    data, classes = _gathered(entries, options, class_options, reading)
+    for name, why in data.layout.left_out.items():
+        if why not in ("the label", "the group"):
+            say(f"Left out column {name!r}: {why}")
+    return fit_model(data, classes, options, out, workers)
+
+
+def extend(model_dir: Path, entries: Sequence[Entry], out: Path, quick: bool = False) -> Findings:
+    """Train with a model's recipe on its stored data and the labelled `entries`.
+
+    A group is one event. A capture that the model has already learned is replaced.
+    """
+    require_empty(out)
+    recipe = read_recipe(model_dir)
+    options = ValveOptions.model_validate(recipe.options | {"quick": quick})
+    sources = []
+    for entry in entries:
+        if entry.label:
+            group = f"event {entry.group or entry.file.name}"
+            table = _read(entry.file, AUTOMATIC)
+            sources.append(Source(table, entry.label, group, f"{group}/{entry.file.name}"))
+    if not sources:
+        raise ValvewatchError("none of the captures has a label; label some first")
+    classes = extend_classes(recipe.classes, [source.label for source in sources])
+    data = appended(Dataset.load(model_dir), sources, options, classes)
+    return fit_model(data, classes, options, out, _ALL_CORES)
+
+
+def _gathered(
+    entries: Sequence[Entry],
+    options: ValveOptions,
+    class_options: ClassOptions,
+    reading: ReadOptions,
+) -> tuple[Dataset, Classes]:
+    """Apart from `train_valve`, so that the tables' memory is free before fitting."""
+    sources: list[Source] = []
+    for entry in entries:
+        # A file with one label is one observation of that state, however many rows it has.
+        alone = entry.label is not None and options.group is None
+        group = entry.group or (f"{entry.file.name} #{len(sources) + 1}" if alone else None)
+        sources.append(Source(_read(entry.file, reading), entry.label, group))
+    if (rows := sum(source.table.rows for source in sources)) < FEWEST_ROWS:
+        raise ValvewatchError(
+            f"{entries[0].file}: training needs at least {FEWEST_ROWS} rows, and there are "
+            f"{rows}; collect more"
+        )
+    labels = [label for source in sources for label in source.labels(options.label)]
+    classes = resolve_classes(labels, class_options)
+    if class_options.baseline:
+        sources = [replace(source, label=classes.normal) for source in sources]
+    return gather(sources, options, classes), classes
+
+
+def _read(path: Path, reading: ReadOptions) -> Table:
+    table = read_table(path, reading)
+    for note in table.notes():
+        say(note)
+    return table
