@@ -1,7 +1,7 @@
 """The account of one reading: what was found, what was left out, and what went wrong where."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from edge.errors import ValvewatchError
 
 ABOVE_HEADER = "above the table"
+CUT_SHORT = "cut short"
 
 
 @dataclass
@@ -17,11 +18,12 @@ class Account:
     facts: dict[str, str | int | None] = field(default_factory=dict)  # format, encoding, ...
     skipped: Counter[str] = field(default_factory=Counter)  # reason -> rows
     remarks: list[str] = field(default_factory=list)
-    _first_lines: dict[str, int] = field(default_factory=dict)
+    footer: dict[int, Sequence[str]] = field(default_factory=dict)  # line -> cells
+    first_lines: dict[str, int] = field(default_factory=dict)
 
     def skip(self, reason: str, line: int, rows: int = 1) -> None:
         self.skipped[reason] += rows
-        self._first_lines[reason] = min(line, self._first_lines.get(reason, line))
+        self.first_lines[reason] = min(line, self.first_lines.get(reason, line))
 
     def remark(self, text: str) -> None:
         if text not in self.remarks:
@@ -30,7 +32,7 @@ class Account:
     def sentences(self, without: str = "") -> list[str]:
         skips = [
             f"skipped {counted(rows, 'row')}: {reason} "
-            f"({'line' if rows == 1 else 'first at line'} {self._first_lines[reason]})"
+            f"({'line' if rows == 1 else 'first at line'} {self.first_lines[reason]})"
             for reason, rows in self.skipped.items()
             if reason != without
         ]

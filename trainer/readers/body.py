@@ -34,22 +34,24 @@ def _is_footer(rows: Sequence[Sequence[str]], i: int, layout: Layout) -> bool:
     lead = filled[0]
     if cells[lead] is not Cell.TEXT or i == 0:
         return False
-    if any(other[lead : lead + 1] == row[lead : lead + 1] for other in rows[max(0, i - 200) : i]):
+    earlier = rows[max(0, i - 200) : i]
+    leads = [other[lead] for other in earlier if len(other) > lead]
+    if row[lead] in leads:
         return False
-    if _SUMMARY.fullmatch(fold(row[lead])):
+    if _SUMMARY.fullmatch(fold(row[lead])) or row[lead].rstrip().endswith((":", "：")):
         return True
-    expected = [(cell, kind) for cell, kind in zip(cells, layout.kinds, strict=False)]
-    misplaced = sum(cell is Cell.TEXT and kind in VALUES for cell, kind in expected)
-    fitting = sum(cell is kind and kind in VALUES for cell, kind in expected)
-    width = sum(kind is not Cell.EMPTY for kind in layout.kinds)
-    if misplaced and (not fitting or 2 * len(filled) <= width):
-        return True
-    if row[lead].lstrip().startswith(("#", "*", "=")) and len(filled) == 1:
-        return True
-    # Words alone in the first column of a table of measurements, as "Checked by: ...".
-    measured = sum(kind in VALUES for kind in layout.kinds) > 1
-    keyed = row[lead].rstrip().endswith((":", "：")) or not fitting
-    return measured and keyed and lead == 0 and len(filled) <= min(2, width // 2)
+    pairs = list(zip(cells, layout.kinds, strict=False))
+    findings = [c for c, pair in enumerate(pairs) if pair == (Cell.TEXT, Cell.TEXT)]
+    if any(other[c : c + 1] == row[c : c + 1] for c in findings for other in earlier):
+        return False
+    is_sparse = 2 * len(filled) <= sum(kind is not Cell.EMPTY for kind in layout.kinds)
+    if any(cell is Cell.TEXT and kind in VALUES for cell, kind in pairs):
+        fits_nowhere = not any(cell is kind and kind in VALUES for cell, kind in pairs)
+        return is_sparse or (fits_nowhere and lead not in findings)
+    # A sentence alone in a column of short names, as "Checked by the night shift".
+    longest = max((len(text.split()) for text in leads[: len(leads) // 2 + 1]), default=1)
+    is_sentence = len(row[lead].split()) > longest or row[lead].lstrip().startswith(("*", "="))
+    return len(filled) == 1 < len(layout.kinds) and lead == 0 and is_sentence
 
 
 def skip_footer(
@@ -59,6 +61,7 @@ def skip_footer(
     start = footer_start(rows, layout)
     for row, line in zip(rows[start:], lines[start:], strict=True):
         account.skip("footer" if "".join(row).strip() else "empty", line)
+        account.footer[line] = row
     return start
 
 
@@ -75,7 +78,8 @@ def sift(frame: pl.DataFrame, layout: Layout, account: Account) -> pl.DataFrame:
         if first.dtype == pl.String:
             words = [t for t in first.filter(alone).drop_nulls().unique() if _is_remark(t, layout)]
             drops["comment"] = alone & first.is_in(words).fill_null(False)
-    named = [(c, text) for c, text in zip(columns, layout.header_cells, strict=False) if text][:3]
+    header = zip(columns, layout.header_cells, strict=False)
+    named = [(column, text) for column, text in header if classify(text) is Cell.TEXT][:3]
     if named and all(column.dtype == pl.String for column, _ in named):
         same = [column.eq_missing(text.strip()) for column, text in named]
         drops["repeated header"] = same[0] & same[-1] & same[len(same) // 2]

@@ -1,7 +1,7 @@
 """A first look at single cells, enough to tell a header from data."""
 
 import re
-from enum import Enum
+from enum import IntEnum
 from functools import lru_cache
 
 from edge.names import MISSING_WORDS, fold
@@ -18,7 +18,7 @@ _TIME = re.compile(
 )
 
 
-class Cell(Enum):
+class Cell(IntEnum):
     EMPTY = 0
     MISSING = 1
     NUMBER = 2
@@ -31,6 +31,8 @@ VALUES = (Cell.NUMBER, Cell.TIME)
 
 @lru_cache(maxsize=8192)
 def classify(text: str) -> Cell:
+    if text.replace(".", "", 1).isdecimal():
+        return Cell.NUMBER
     if len(text) > 64 and len(text := text.strip()) > 64:
         return Cell.TEXT
     folded = fold(text)

@@ -67,7 +67,7 @@ class Interpreter:
             if pl.Float64 in types and STAMP not in types:
                 return self._numbers(heading, pieces, lines) or _categories(heading, pieces)
             cells = pl.concat([as_text(piece) for piece in pieces])
-            probe = cells.drop_nulls()
+            probe = cells.drop_nulls() if cells.has_nulls() else cells
             seen = [classify(cell) for cell in probe.gather_every(len(probe) // 50 + 1)]
             if seen.count(Cell.TIME) > seen.count(Cell.NUMBER) + seen.count(Cell.TEXT):
                 stamps = self.times(heading, cells, lines)
@@ -118,9 +118,9 @@ class Interpreter:
                 f"column {heading.name!r}: {counted(int(infinite.sum()), 'infinite value')} taken "
                 f"as missing (first at line {lines[int(infinite.argmax())]})"
             )
-        if heading.is_time and (stamps := from_serial(pl.Series(values))) is not None:
-            if not heading.time_unit or np.nanmin(values) > 1e8:
-                return _times(heading, stamps)
+        stamps = from_serial(pl.Series(values)) if heading.is_time else None
+        if stamps is not None and (not heading.time_unit or np.nanmin(values) > 1e8):
+            return _times(heading, stamps)
         return Column(heading.name, heading.unit or unit, "number", values)
 
     def _report(
@@ -175,7 +175,7 @@ def _categories(heading: Heading, pieces: Sequence[pl.Series]) -> Column:
     spellings = cells.unique()
     positions = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
     shown = [" ".join(unguard(spelling).split()) for spelling in spellings]
-    keys = [fold(text) for text in shown]
+    keys = [_key(text) for text in shown]
     uses: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for key, text, count in zip(keys, shown, np.bincount(positions).tolist(), strict=True):
         if key not in MISSING_WORDS:
@@ -184,3 +184,9 @@ def _categories(heading: Heading, pieces: Sequence[pl.Series]) -> Column:
     categories = tuple(max((n, text) for text, n in uses[key].items())[1] for key in codes)
     values = np.array([codes.get(key, -1) for key in keys], np.int32)[positions]
     return Column(heading.name, heading.unit, "category", values, categories)
+
+
+def _key(text: str) -> str:
+    """A finding typed as a sentence, `Severe.`, is the same finding."""
+    folded = fold(text)
+    return folded if folded in MISSING_WORDS else folded.rstrip(".。")

@@ -1,7 +1,8 @@
 """Dates and times in their usual spellings. A time with a zone becomes UTC."""
 
+import re
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,13 @@ from edge.errors import ValvewatchError
 from trainer.readers.cells import MONTH_NAME, MONTHS
 from trainer.readers.grid import STAMP
 
-# Spellings that leave nothing open, for polars' own fast parser.
-_ISO_FORMATS = tuple(
-    f"%Y{dash}%m{dash}%d{clock}"
-    for dash in "-/"
-    for gap in " T"
-    for clock in (f"{gap}%H:%M:%S", f"{gap}%H:%M:%S%.f", f"{gap}%H:%M:%S%.fZ", f"{gap}%H:%M", "")
+# The spellings that polars' own parser reads, many times faster than the patterns below.
+_COMMON = re.compile(
+    r"(?:(?P<iso>\d{4}([-/.])\d\d?\2\d\d?)|\d\d?([-/.])\d\d?\3\d{4})"
+    r"(?:(?P<gap>[ T])\d\d?:\d\d(?P<s>:\d\d)?(?P<fraction>\.\d+)?(?P<end>Z| [AP]M|[-+]\d\d:\d\d)?)?"
 )
+_ENDINGS = {"": "", "Z": "Z", " AM": " %p", " PM": " %p"}
+_EARLIEST = datetime(1000, 1, 1)  # %Y also takes a year of two digits
 _CLOCK = (
     r"t?(?<before>[上下]午)? ?(?<hour>\d{1,2})[:时](?<minute>\d\d)分?(?::?(?<second>\d\d)秒?"
     r"(?:[.,:](?<fraction>\d+))?)? ?(?<after>[ap])?(?:\.?m\.?)? ?(?:z|utc|gmt)?"
@@ -35,39 +36,14 @@ def parse_times(
     cells: pl.Series, lines: pl.Series, order: str | None, remark: Callable[[str], None]
 ) -> pl.Series:
     """`STAMP`, null where a cell is no time. A time of day alone falls on 1970-01-01."""
-    first = cells.head(50).drop_nulls().head(1)
-    if first.str.contains(r"^\d{4}[-/]").any():
-        for spelling in _ISO_FORMATS:
-            if not _strictly(first, spelling).has_nulls():
-                stamps = _strictly(cells, spelling)
-                rest = (stamps.is_null() & cells.is_not_null()).arg_true()
-                if rest.len():
-                    others = _freely(cells.gather(rest), lines.gather(rest), order, remark)
-                    stamps = stamps.scatter(rest, others)
-                return stamps
-    return _freely(cells, lines, order, remark)
-
-
-def _strictly(cells: pl.Series, spelling: str) -> pl.Series:
-    return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).cast(STAMP)
-
-
-def _freely(
-    cells: pl.Series, lines: pl.Series, order: str | None, remark: Callable[[str], None]
-) -> pl.Series:
-    days, clock_us = _split(cells)
-    spellings = days.drop_nulls().unique()
-    parts = spellings.str.extract_groups(_DATE).struct.unnest()
-    readings = {
-        name: days.replace_strict(
-            spellings, _midnights_us(parts, spellings, name), return_dtype=pl.Int64
-        )
-        + clock_us
-        for name in ([order] if order else ["dmy", "mdy"])
-    }
-    if order or readings["dmy"].equals(readings["mdy"]):
-        return readings[order or "dmy"].cast(STAMP)
-    dmy, mdy = readings["dmy"], readings["mdy"]
+    if not cells.count():
+        return cells.cast(STAMP)
+    dmy = _read(cells, order or "dmy")
+    first = next(iter(cells.filter(dmy.is_not_null()).head(1)), "") if dmy.has_nulls() else cells[0]
+    is_settled = re.match(r"\s*(\d{4}\D|\d\d?\.\d\d?\.)", first)  # year first, or dots
+    unread = cells.filter(dmy.is_null()).str.contains(r"\d").any()
+    if order or (is_settled and not unread) or dmy.equals(mdy := _read(cells, "mdy")):
+        return dmy
     only_dmy, only_mdy = dmy.is_not_null() & mdy.is_null(), mdy.is_not_null() & dmy.is_null()
     if only_dmy.any() and only_mdy.any():
         one, other = only_dmy.arg_true()[0], only_mdy.arg_true()[0]
@@ -75,11 +51,40 @@ def _freely(
             f"line {lines[one]} has the day first ({cells[one]!r}) and line {lines[other]} the "
             f"month ({cells[other]!r}); write all dates one way, or choose with --dates"
         )
-    if only_mdy.any():
-        return mdy.cast(STAMP)
-    if only_dmy.any() or (parts["gap"].drop_nulls() == ".").all():
-        return dmy.cast(STAMP)
-    return _likelier(cells, lines, dmy, mdy, remark).cast(STAMP)
+    if only_dmy.any() or only_mdy.any():
+        return dmy if only_dmy.any() else mdy
+    return dmy if is_settled and "." in first[:3] else _likelier(cells, lines, dmy, mdy, remark)
+
+
+def _read(cells: pl.Series, order: str) -> pl.Series:
+    spelling = next(filter(None, (_spelling(cell, order) for cell in cells.head(50))), None)
+    if spelling is None:
+        return _read_freely(cells, order)
+    stamps = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).cast(STAMP)
+    if stamps.null_count() == cells.null_count() and not (stamps < _EARLIEST).any():
+        return stamps
+    rest = ((stamps < _EARLIEST).fill_null(True) & cells.is_not_null()).arg_true()
+    return stamps.scatter(rest, _read_freely(cells.gather(rest), order))
+
+
+def _spelling(cell: str | None, order: str) -> str | None:
+    """The format for `strptime`, if the cell has a common one."""
+    if not (found := _COMMON.fullmatch(cell or "")):
+        return None
+    fields = "Ymd" if found["iso"] else "mdY" if order == "mdy" else "dmY"
+    day = (found[2] or found[3]).join(f"%{field}" for field in fields)
+    if not found["gap"]:
+        return day
+    ending = _ENDINGS.get(found["end"] or "", "%:z")
+    seconds = (":%S" if found["s"] else "") + ("%.f" if found["fraction"] else "")
+    return f"{day}{found['gap']}{'%I' if ending == ' %p' else '%H'}:%M{seconds}{ending}"
+
+
+def _read_freely(cells: pl.Series, order: str) -> pl.Series:
+    days, clock_us = _take_clock(cells)
+    spellings = days.drop_nulls().unique()
+    midnights = _midnights_us(spellings, order)
+    return (midnights.gather(days.cast(pl.Enum(spellings)).to_physical()) + clock_us).cast(STAMP)
 
 
 def _likelier(
@@ -90,7 +95,7 @@ def _likelier(
     remark: Callable[[str], None],
 ) -> pl.Series:
     """Every date reads both ways. It matters if the two put the rows in different orders."""
-    by_day, by_month = dmy.drop_nulls().to_numpy(), mdy.drop_nulls().to_numpy()
+    by_day, by_month = (stamps.drop_nulls().to_physical().to_numpy() for stamps in (dmy, mdy))
     unbroken = [np.diff(np.sort(us)).max(initial=0) <= _HALF_DAY_US for us in (by_day, by_month)]
     if unbroken[0] != unbroken[1]:  # a log that runs through midnight does not skip a month
         return dmy if unbroken[0] else mdy
@@ -106,20 +111,8 @@ def _likelier(
     return mdy if american else dmy
 
 
-def _split(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The date of each cell as text, and the microseconds from its midnight to the time in UTC."""
-    # Logs repeat their dates and their times of day, so each spelling is taken apart only once.
-    halves = cells.str.splitn(" ", 2).struct.unnest()
-    days, clocks = halves.to_series(0), halves.to_series(1)
-    if days.head(50).str.contains(r"^\d+[-/.]\d+[-/.]\d+$").all() and not clocks.has_nulls():
-        spellings = clocks.unique()
-        rest, clock_us = _take_clock(spellings)
-        if (rest == "").all():
-            return days, clocks.replace_strict(spellings, clock_us, return_dtype=pl.Int64)
-    return _take_clock(cells)
-
-
 def _take_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The date of each cell as text, and the microseconds from its midnight to the time in UTC."""
     text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     text = text.str.replace(_COMPACT, "$1-$2-$3 $4:$5:")
 
@@ -140,15 +133,12 @@ def _take_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") <= 60)
     clock_us = pl.when(valid).then(seconds * 10**6 + fraction_us.fill_null(0))
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
-    rest = (
-        text.str.replace(_CLOCK, " ")
-        .str.strip_chars(" ,_-")
-        .set((text == "").fill_null(False), None)
-    )
+    rest = text.str.replace(_CLOCK, " ").str.strip_chars(" ,_-")
+    rest = rest.set((rest == "").fill_null(False) & parts["hour"].is_null(), None)
     return rest, parts.select(clock_us).to_series()
 
 
-def _midnights_us(parts: pl.DataFrame, spellings: pl.Series, order: str) -> pl.Series:
+def _midnights_us(spellings: pl.Series, order: str) -> pl.Series:
     def midnight(a: str | None, b: str, c: str) -> int | None:
         if a is None:
             return None
@@ -167,6 +157,7 @@ def _midnights_us(parts: pl.DataFrame, spellings: pl.Series, order: str) -> pl.S
         except ValueError:
             return None
 
+    parts = spellings.str.extract_groups(_DATE).struct.unnest()
     rows = zip(spellings, parts.select("a", "b", "c").iter_rows(), strict=True)
     return pl.Series([midnight(*row) if text else 0 for text, row in rows], dtype=pl.Int64)
 

@@ -15,7 +15,7 @@ import polars as pl
 from edge.errors import ValvewatchError
 from edge.names import MISSING_WORDS, fold
 from trainer.readers import text
-from trainer.readers.account import Account, counted
+from trainer.readers.account import CUT_SHORT, Account, counted
 from trainer.readers.body import FOOTER_ROWS, sift, skip_footer
 from trainer.readers.cells import Cell, classify
 from trainer.readers.grid import LINE, Grid, framed, line_numbers
@@ -103,37 +103,44 @@ class _Parser:
     def parse(self, blocks: Iterator[tuple[bytes, bool]], as_text: bool) -> Iterator[pl.DataFrame]:
         for position, (block, is_last) in enumerate(blocks):
             block = self.splitter.prepare(block)
-            frame = self._in_bulk(block) if position and not is_last else None
-            if frame is None:
-                frame = self._by_row(block, 0 if position else self.layout.first_data, is_last)
+            bulk = self._in_bulk(block) if position and not is_last else None
+            start = 0 if position else self.layout.first_data
+            frame = self._by_row(block, start, is_last) if bulk is None else bulk
             frame = sift(frame, self.layout, self.account)
-            if not (as_text or is_last):
-                self._learn(frame, is_head=not position)
-            yield frame
+            if not (as_text or position or is_last):
+                self._learn(frame)
+            yield self._with_numbers(frame) if position else frame
         if self.short_lines:
             self.account.remark(
                 f"{counted(len(self.short_lines), 'row')} with fewer cells than the header; "
                 f"the last cells count as missing (first at line {self.short_lines[0]})"
             )
 
-    def _learn(self, frame: pl.DataFrame, is_head: bool) -> None:
-        """Which columns are plain numbers, and how this file spells a missing one."""
+    def _learn(self, head: pl.DataFrame) -> None:
+        """Which columns are plain numbers."""
+        numeric = {i for i, kind in enumerate(self.layout.kinds) if kind is Cell.NUMBER}
+        self.mark = self.mark or proven_mark(head.to_series(i) for i in numeric)
+        # Otherwise 1.234 must stay text until something shows what it means.
+        if self.mark or self.splitter.separator == ",":
+            self.numeric = numeric
+            types = self._with_numbers(head).dtypes
+            self.numeric = {i for i in numeric if types[i] == pl.Float64}
+
+    def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Converts the numeric columns that are still text, and learns their missing words."""
         columns = frame.get_columns()
-        if is_head:
-            self.numeric = {i for i, kind in enumerate(self.layout.kinds) if kind is Cell.NUMBER}
-            self.mark = self.mark or proven_mark(columns[i] for i in self.numeric)
-            if self.mark is None and self.splitter.separator != ",":
-                self.numeric = set()  # 1.234 must stay text until something shows what it means
-        for i in [i for i in self.numeric if columns[i].dtype == pl.String]:
+        for i in (i for i in self.numeric if columns[i].dtype == pl.String):
             plain = columns[i].str.strip_chars_start()
             if self.mark == ",":
-                plain = plain.str.replace_many([".", ","], ["x", "."])
-            odd = set(
-                columns[i].filter(plain.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-            )
-            self.sentinels |= {cell for cell in odd if fold(cell) in MISSING_WORDS}
-            if odd - self.sentinels - set(self.layout.header_cells) and is_head:
-                self.numeric.discard(i)
+                plain = plain.str.replace(".", "?", literal=True).str.replace(
+                    ",", ".", literal=True
+                )
+            numbers = plain.cast(pl.Float64, strict=False)
+            odd = columns[i].filter(numbers.is_null()).drop_nulls().unique()
+            if all(fold(cell) in MISSING_WORDS for cell in odd):
+                self.sentinels.update(odd)
+                columns[i] = numbers
+        return pl.DataFrame(columns)
 
     def _in_bulk(self, block: bytes) -> pl.DataFrame | None:
         quoted = b'"' in block
@@ -188,7 +195,7 @@ class _Parser:
             end = skip_footer(rows, lines, self.layout, self.account)
             if _is_cut_short(rows[:end], self.width, end < len(rows) or block.endswith(b"\n")):
                 end -= 1
-                self.account.skip("cut short", lines[end])
+                self.account.skip(CUT_SHORT, lines[end])
             rows, lines = rows[:end], lines[:end]
         if rows and self.raw_width == self.width:
             self.raw_width = max(self.width, len(rows[len(rows) // 2]))
@@ -249,4 +256,4 @@ def _is_cut_short(rows: list[list[str]], width: int, terminated: bool) -> bool:
         return sum(other.startswith(cell) for other in others) >= 3
     decimals = {len(re.split("[.,]", other)[-1]) for other in others if re.search("[.,]", other)}
     fixed = len(decimals) == 1 and len(others) >= 20 and all(re.search("[.,]", o) for o in others)
-    return fixed and len((re.split("[.,]", cell) + [""])[1]) < min(decimals) > 2
+    return fixed and len([*re.split("[.,]", cell), ""][1]) < min(decimals) > 2

@@ -31,7 +31,9 @@ FORMATS = (
     Format("MATLAB", "matlab", rb"MATLAB \d\.\d MAT-file"),
     Format("MATLAB 4", "matlab", rb"[\0\x0a\x14\x1e\x28\x32\x33]\0{3}.{8}[\0\1]\0{3}[^\0]\0{3}"),
     Format("NumPy", "npy", rb"\x93NUMPY"),
-    Format("JSON Lines", "jsonlines", rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0\[]*\{[\s\0]*"'),
+    Format(
+        "JSON Lines", "jsonlines", rb'[\xef\xbb\xbf\xfe\xff]*([#/`][^\n]*\n)?[\s\0\[]*{[\s\0]*"'
+    ),
     Format("text", "delimited", rb""),
 )
 _PACKED = rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd"

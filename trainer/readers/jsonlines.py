@@ -10,7 +10,7 @@ import polars as pl
 
 from edge.errors import ValvewatchError
 from trainer.readers import limits, text
-from trainer.readers.account import Account
+from trainer.readers.account import CUT_SHORT, Account
 from trainer.readers.grid import Grid, framed, typed_series
 from trainer.readers.headings import parse_headings
 from trainer.readers.options import ReadOptions
@@ -49,6 +49,9 @@ def _objects(path: Path, encoding: str, account: Account) -> Iterator[tuple[int,
             if not (content := line.strip("\ufeff \t\n")):
                 account.skip("empty", number)
                 continue
+            if content.startswith(("#", "//", "```")):
+                account.skip("comment", number)
+                continue
             try:
                 parsed = json.loads(content)
                 for position, row in enumerate(parsed if is_array else [parsed]):
@@ -61,7 +64,7 @@ def _objects(path: Path, encoding: str, account: Account) -> Iterator[tuple[int,
                         f"line {number + getattr(error, 'lineno', 1) - 1} is not a JSON object "
                         f"({getattr(error, 'msg', error)}); write one object on each line"
                     ) from error
-                account.skip("cut short", number)
+                account.skip(CUT_SHORT, number)
 
 
 def _flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -18,6 +18,8 @@ SAMPLE_ROWS = 400
 _RULE = re.compile(r"[-=_*+:| ]*")
 _COMMENT = re.compile(r"^(?:#+|%+|//) *(?=\S)")
 
+_LETTERS = frozenset("acdfjklnrtvw")
+
 Row = Sequence[str]
 
 
@@ -95,12 +97,17 @@ class _Sample:
             raise ValvewatchError("has no rows; export it again")
         # Counting cells, not rows, lets a short table outweigh a long preamble.
         weights: Counter[int] = Counter()
-        for row, filled in zip(rows, self.filled, strict=True):
-            weights[_extent(row)] += filled**2
+        extents = [_extent(row) for row in rows]
+        uses = Counter(extents)
+        for extent, filled, cells in zip(extents, self.filled, self.cells, strict=True):
+            is_title = uses[extent] == 1 and not set(cells) & set(VALUES)
+            weights[extent] += min(filled, 1) if is_title else filled**2
         self.usual = max(weights, key=lambda extent: (weights[extent], extent))
-        broad = [
-            i for i, row in enumerate(rows) if self.filled[i] and 2 * _extent(row) > self.usual
-        ]
+        start = self._late_table(extents) or 0
+        if start:
+            self.usual = _extent(rows[start])
+        later = range(start, len(rows))
+        broad = [i for i in later if self.filled[i] and 2 * _extent(rows[i]) > self.usual]
         with_values = [i for i in broad if any(cell in VALUES for cell in self.cells[i])]
         body = with_values if len(with_values) >= len(broad) // 4 > 0 else broad
         self.body = body[len(body) // 2 :]
@@ -113,6 +120,16 @@ class _Sample:
             for column, cell in enumerate(self.cells[i][: self.width])
             if cell is Cell.TEXT and self.kinds[column] is Cell.TEXT and self._has_values(i)
         }
+
+    def _late_table(self, extents: list[int]) -> int | None:
+        """The header of a wider table that starts where the rows of the usual width have ended."""
+        usual = [i for i, extent in enumerate(extents) if extent == self.usual]
+        if any(self.cells[i][0] in VALUES for i in usual[len(usual) // 2 :]):
+            return None  # a list of properties has words down its first column
+        for i in range(usual[len(usual) * 9 // 10], len(self.rows) - 1):
+            if extents[i] > self.usual < extents[i + 1] and not set(self.cells[i]) & set(VALUES):
+                return i
+        return None
 
     def _kind(self, column: int) -> Cell:
         seen = Counter(self.cells[i][column] for i in self.body if column < len(self.cells[i]))
@@ -159,7 +176,8 @@ class _Sample:
             for (cell, text), kind in zip(self._pairs(i), self.kinds, strict=False)
             if cell is Cell.TEXT and kind is not Cell.TIME
         ]
-        units = sum(text[0] in "[(（" or is_unit(text) for text in given)
+        # Small letters are more often names than amperes, kelvins or tonnes.
+        units = sum(t[0] in "[(（" or (is_unit(t) and t not in _LETTERS) for t in given)
         return 2 * units >= len(given) > 0 and self._is_wordy(i)
 
     def _pairs(self, i: int) -> list[tuple[Cell, str]]:
@@ -167,6 +185,8 @@ class _Sample:
 
     def is_filler(self, i: int, header: int) -> bool:
         text = "".join(self.rows[i])
+        if i < self.body[-1] and {cell.strip(" []()") for cell in self.rows[i]} <= {"", "-"}:
+            return True  # a row of units in which nothing has one
         if _RULE.fullmatch(text):  # a row of `---` is missing data, not a ruled line
             return not text.strip() or Cell.TEXT in self.cells[i]
         return self._is_wordy(i) and i <= header + 4 and i < self.body[0]
@@ -244,7 +264,7 @@ class _Sample:
         lower, upper = _padded(self.rows[i], self.width), _padded(self.rows[i - 1], self.width)
         names = [fold(name) for name in lower if name]
         gaps = [c for c, name in enumerate(lower) if not name and self.kinds[c] is not Cell.EMPTY]
-        return all(upper[c] for c in gaps) and (bool(gaps) or len(set(names)) < len(names))
+        return all(upper[c] for c in gaps) and (bool(gaps) or len(set(names)) < len(names) - 1)
 
     def names_at(self, i: int) -> tuple[list[str], int]:
         """The column names, and the first row that they come from."""
@@ -275,6 +295,9 @@ class _Sample:
         if Cell.TEXT in self._under_values(i) and Cell.TIME not in self.cells[i]:
             return True
         numbers = [text.strip() for cell, text in self._pairs(i) if cell is Cell.NUMBER]
+        down = {row[0].strip() for row in self.rows[i + 1 :] if row} - {""}
+        if self.cells[i][0] is not Cell.NUMBER and len(numbers) > 1 and set(numbers) == down:
+            return True  # a square matrix, as of costs
         counting = any(numbers == [str(n + k) for k in range(len(numbers))] for n in (0, 1))
         if not numbers or not counting:
             return False

@@ -5,6 +5,7 @@ from edge.errors import ValvewatchError
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
+MAX_SHEET_CELLS = 60_000_000  # a sheet is held whole, at 32 bytes a cell
 MAX_BYTES = 2 * 1024**3
 
 
@@ -21,11 +22,11 @@ def check_columns(columns: int) -> None:
         )
 
 
-def check_cells(rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS:
+def check_cells(rows: int, columns: int, limit: int = MAX_CELLS) -> None:
+    if rows * columns > limit:
         raise ValvewatchError(
             f"spans {rows:,} rows by {columns:,} columns, more than the limit of "
-            f"{MAX_CELLS:,} cells; export a smaller range"
+            f"{limit:,} cells; export a smaller range"
         )
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from edge.errors import ValvewatchError
 from edge.names import MISSING_WORDS, fold
-from trainer.readers.account import within
+from trainer.readers.account import CUT_SHORT, Account, within
 from trainer.readers.grid import as_text
 from trainer.readers.headings import Heading
 from trainer.readers.options import AUTOMATIC, ReadOptions
@@ -58,10 +58,11 @@ def read_manifest(path: Path | str, options: ReadOptions = AUTOMATIC) -> list[En
         if "file" not in positions:
             raise ValvewatchError(
                 "has no column 'file'; a manifest lists one file a row, under the header "
-                "file,label and optionally group, rate, channels and unit"
+                "file,label and optionally group, rate, channels and unit; check it, or --header"
             )
         # Cells stay text: the channels 0,1 and the file 1.10 are not numbers.
         pieces, lines = gather(grid, as_text=True)
+        _require_all_rows(account, positions["file"])
         cells = {name: _cleaned(pieces[i]) for name, i in positions.items()}
         for name in {"label", "group"} & set(cells):
             spellings: dict[str, str] = {}
@@ -76,6 +77,17 @@ def read_manifest(path: Path | str, options: ReadOptions = AUTOMATIC) -> list[En
                     _entry(path.parent, {k: v[row] for k, v in cells.items()}, rate_unit)
                 )
         return entries
+
+
+def _require_all_rows(account: Account, file_column: int) -> None:
+    """A manifest has no notes, so a row that may name a file is never just skipped."""
+    lines = [
+        line
+        for line, row in account.footer.items()
+        if (account.path.parent / "".join(row[file_column : file_column + 1]).strip()).is_file()
+    ]
+    if line := account.first_lines.get(CUT_SHORT, min(lines, default=None)):
+        raise ValvewatchError(f"line {line} is incomplete; fill in all its cells, or delete it")
 
 
 def _cleaned(pieces: list[pl.Series]) -> list[str | None]:

@@ -59,8 +59,7 @@ def _variables(path: Path) -> Mapping[str, Any]:
             _unpacked_bytes(path, "<" if header.endswith(b"IM") else ">"), "unpacks to"
         )
     with path.open("rb") as file:
-        variables = loadmat(file, simplify_cells=True)
-    return variables
+        return dict(loadmat(file, simplify_cells=True))
 
 
 def _unpacked_bytes(path: Path, byte_order: str) -> int:

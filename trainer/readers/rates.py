@@ -20,7 +20,8 @@ _RATE = (
 _STEP = r"sampl(?:e|ing)[ _]?(?:interval|period)|dt|delta[ _]?[tx]|time[ _]?step|采样间隔"
 _UNIT = "|".join(sorted((*SECONDS, *_HERTZ), key=len, reverse=True))
 _STATEMENT = re.compile(
-    rf"(?:^|[^\w ] *|(?=sampl|采样|fs\b)\b)(?:(?P<rate>{_RATE})|{_STEP})[ _]?[\[(]?(?P<before>{_UNIT})?[\])]?"
+    rf"(?:^|[^\w ] *|(?=sampl|采样|fs\b)\b)(?:(?P<rate>{_RATE})|{_STEP})"
+    rf"[ _]?[\[(]?(?P<before>{_UNIT})?[\])]?"
     rf"[ :=,;]*(?P<number>\d+(?:[.,]\d+)?(?:e[-+]?\d{{1,2}})?) ?(?P<after>{_UNIT})?(?![\w.:/])"
 )
 

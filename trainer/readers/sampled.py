@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge.channels import Channel
 from edge.errors import ValvewatchError
-from trainer.readers.account import Account, within
+from trainer.readers.account import Account, counted, within
 from trainer.readers.columns import Column, Interpreter, join_stamps
 from trainer.readers.grid import LINE, STAMP, Grid, as_text
 from trainer.readers.headings import Heading
@@ -56,15 +56,23 @@ def grid_track(
     if not channels:
         raise ValvewatchError("has no column of numbers; a recording has one for each channel")
 
+    filled = [at for at, i in enumerate(numeric) if not kept[i].missing().all()]
+
     def blocks() -> Iterator[NDArray[np.float64]]:
-        origin = None
+        origin, incomplete = None, []
         for chunk in chain([head], () if first_only else chunks):
             vectors = [_numbers(chunk, i, grid.headings[i], notation) for i in numeric]
+            lacking = np.isnan([vectors[i] for i in filled]).any(axis=0)
+            if lacking.any():
+                incomplete.append((int(lacking.sum()), chunk[LINE][int(lacking.argmax())]))
             if clock:
                 stamps = sum(_microseconds(chunk, i, grid.headings[i], trial) for i in clock)
                 origin = np.nanmin(stamps) if origin is None else origin
                 vectors.insert(0, (stamps - origin) / 1e6)
             yield np.column_stack(vectors)
+        if incomplete:
+            rows = counted(sum(count for count, _ in incomplete), "row")
+            account.remark(f"a sample is missing in {rows} (first at line {incomplete[0][1]})")
 
     stated = next(filter(None, map(rate_in_line, grid.preamble)), None)
     return _spooled(blocks(), tuple(channels), stated)

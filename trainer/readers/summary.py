@@ -72,7 +72,8 @@ def _is_recording(path: Path, options: ReadOptions) -> bool:
         track = grid_track(grid, options, account, first_only=True)
         channels, clock = split_axes([track])
     except SpectrumError:
-        if any(is_frequency(heading) for heading in grid.headings[:1]) and not account.remarks:
+        all_numbers = len(track.channels) == len(grid.headings)
+        if all_numbers and is_frequency(grid.headings[0]):
             raise
         return False
     except ValvewatchError:

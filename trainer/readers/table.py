@@ -1,6 +1,7 @@
 """The one table reader."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache, cached_property
@@ -110,13 +111,22 @@ def to_table(grid: Grid, options: ReadOptions, account: Account) -> Table:
     interpreter = Interpreter(notation, options.dates, account)
     if roles is not None:
         headings, pieces, lines = historian.pivot(roles, headings, pieces, lines, interpreter)
+
+    def interpret(position: int) -> tuple[Column, list[str]]:
+        own = replace(interpreter, account=Account(account.path))
+        heading = Heading(
+            headings[position].name or f"column {position + 1}", headings[position].unit
+        )
+        taken, pieces[position] = pieces[position], []  # frees the memory as we go
+        return own.column(heading, taken, lines), own.account.remarks
+
     columns = []
-    for position, heading in enumerate(headings):
-        named = Heading(heading.name or f"column {position + 1}", heading.unit)
-        column = interpreter.column(named, pieces[position], lines)
-        pieces[position] = []  # frees the memory as we go
-        if heading.name or not column.missing().all():
-            columns.append(column)
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
+        results = pool.map(interpret, range(len(headings)))
+        for heading, (column, remarks) in zip(headings, results, strict=True):
+            account.remarks += remarks
+            if heading.name or not column.missing().all():
+                columns.append(column)
     if not columns:
         raise ValvewatchError("has no values; check the export")
     return Table(account.path, len(lines), _distinct(join_stamps(columns), account), account)

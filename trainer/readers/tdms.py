@@ -1,6 +1,7 @@
 """National Instruments TDMS files."""
 
 import logging
+import weakref
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ log_manager.set_level(logging.ERROR)  # what it would warn of is checked and rep
 def read_tracks(path: Path, account: Account) -> list[Track]:
     with parsing("TDMS"):
         file = TdmsFile.open(path)
+        weakref.finalize(account, file.close)  # the recording keeps its account
         channels = [
             channel
             for group in file.groups()

@@ -1,11 +1,13 @@
 """A text file of any encoding and line ending, as blocks of whole lines in UTF-8."""
 
 import codecs
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, repeat
 from pathlib import Path
+from typing import AnyStr
 
 import numpy as np
 
@@ -13,8 +15,10 @@ from edge.errors import ValvewatchError
 from trainer.readers import limits
 
 BLOCK_BYTES = 8 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+# In order of preference: GBK also accepts Latin-1 units such as m/s², and its core GB2312 does not.
+_ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252", "gb18030", "utf_16_le", "utf_16_be"]
 _LONGEST_LINE_BYTES = 1 << 20
+_BOM = codecs.BOM_UTF8
 _STEP_BYTES = 1 << 18
 
 
@@ -29,13 +33,14 @@ def find_encoding(path: Path, chosen: str | None) -> str:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.5, preemptive_behaviour=False)
+    fitting = [name for name in _ENCODINGS if any(name in m.could_be_from_charset for m in matches)]
+    if not fitting:
         raise ValvewatchError(
             "is not a known format, nor text in UTF-8, UTF-16, GBK or Latin-1; "
             "export it as CSV, or name its --encoding"
         )
-    return codecs.lookup(match.encoding).name
+    return codecs.lookup(fitting[0].replace("gb2312", "gb18030")).name
 
 
 def _telling_lines(path: Path) -> bytes:
@@ -52,37 +57,45 @@ def _telling_lines(path: Path) -> bytes:
 
 def blocks(path: Path, encoding: str, head_lines: int) -> Iterator[bytes]:
     """First `head_lines` lines, or as many as fit in a megabyte, and then large blocks."""
-    with path.open(encoding=encoding, errors="replace", newline="") as file:
-        head, size = [], 0
-        for line in islice(iter(partial(file.readline, _LONGEST_LINE_BYTES), ""), head_lines):
-            head.append(line)
-            if (size := size + len(line)) > _LONGEST_LINE_BYTES:
-                break
-        first = "".join(head)
-        if any(len(line) == _LONGEST_LINE_BYTES for line in head):
+    with path.open("rb") as raw:
+        start = raw.read(_STEP_BYTES)
+        raw.seek(0)
+        if b"\n" in start and not re.search(rb"\r[^\n]", start) and "\n".encode(encoding) == b"\n":
+            yield _recoded(_head(raw.readline, head_lines, b""), encoding).removeprefix(_BOM)
+            # A small block comes first, from which the parser learns the file's missing words.
+            for least in chain([BLOCK_BYTES // 16], repeat(BLOCK_BYTES)):
+                # Finding the line's end first spares joining two large strings.
+                position = raw.seek(least, os.SEEK_CUR) - least
+                size = least + len(raw.readline(_LONGEST_LINE_BYTES))
+                raw.seek(position)
+                if not (block := raw.read(size)):
+                    return
+                yield _recoded(block, encoding)
+    # A doubled carriage return comes from text that was translated twice, and ends one line.
+    newline = "\n" if b"\r\r\n" in start else None
+    with path.open(encoding=encoding, errors="replace", newline=newline) as file:
+        yield _head(file.readline, head_lines, "").replace("\r", "").encode().removeprefix(_BOM)
+        while text := file.read(BLOCK_BYTES):
+            yield (text + file.readline(_LONGEST_LINE_BYTES)).replace("\r", "").encode()
+
+
+def _head(readline: Callable[[int], AnyStr], count: int, empty: AnyStr) -> AnyStr:
+    lines: list[AnyStr] = []
+    size = 0
+    while len(lines) < count and size < _LONGEST_LINE_BYTES:
+        if len(line := readline(_LONGEST_LINE_BYTES)) == _LONGEST_LINE_BYTES:
             raise ValvewatchError(
-                f"has a line of over a million characters, too long for the limit of "
+                "has a line of over a million characters, too long for the limit of "
                 f"{limits.MAX_COLUMNS:,} columns; export it with one row for each time"
             )
-        yield _with_newlines(first.removeprefix("\ufeff")).encode()
-        if encoding != "utf-8" or "\ufffd" in first or re.search("\r(?!\n)", first):
-            while block := file.read(BLOCK_BYTES):
-                yield _with_newlines(block + file.readline(_LONGEST_LINE_BYTES)).encode()
-            return
-    with path.open("rb") as raw:
-        start = len(first.encode())
-        while True:
-            raw.seek(start + BLOCK_BYTES)
-            size = BLOCK_BYTES + len(raw.readline(_LONGEST_LINE_BYTES))
-            raw.seek(start)
-            if not (data := raw.read(size)):
-                return
-            start += len(data)
-            yield data
+        lines.append(line)
+        size += len(line)
+    return empty.join(lines)
 
 
-def _with_newlines(text: str) -> str:
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+def _recoded(block: bytes, encoding: str) -> bytes:
+    is_utf_8 = encoding == "utf-8" or block.isascii()
+    return block if is_utf_8 else block.decode(encoding, errors="replace").encode()
 
 
 def count_byte(data: bytes, byte: bytes) -> int:
@@ -95,12 +108,14 @@ def count_byte(data: bytes, byte: bytes) -> int:
 def check_line_count(path: Path, columns: int, spare_lines: int) -> None:
     """Refuse too long a table by its line ends alone. `spare_lines` are known not to be data."""
     most_rows = min(limits.MAX_ROWS, limits.MAX_CELLS // columns)
-    if path.stat().st_size <= most_rows * columns:
+    if (size_bytes := path.stat().st_size) <= most_rows * columns:
         return
     with path.open("rb") as file:
         ending = b"\n" if b"\n" in file.read(_LONGEST_LINE_BYTES) else b"\r"
+        file.seek(max(0, size_bytes - 4096))
+        footer = re.split(rb"\d", file.read())[-1]  # what follows the last digit
         file.seek(0)
-        rows = -spare_lines
+        rows = 1 - spare_lines - footer.count(ending)
         for block in iter(partial(file.read, _STEP_BYTES), b""):
             rows += count_byte(block, ending)
             limits.check_rows(rows)

@@ -57,7 +57,8 @@ def _name(function: dict[str, Any]) -> str:
 
 def _place(function: dict[str, Any]) -> str:
     direction = function["rsp_dir"]
-    return f"{function['rsp_node']}{'-' if direction < 0 else '+'}{_DIRECTIONS.get(abs(direction), '')}"
+    sign = "-" if direction < 0 else "+"
+    return f"{function['rsp_node']}{sign}{_DIRECTIONS.get(abs(direction), '')}"
 
 
 def _track(name: str, function: dict[str, Any], account: Account) -> Track:

@@ -2,9 +2,11 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import polars as pl
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -20,7 +22,9 @@ from trainer.readers.layout import SAMPLE_ROWS, find_layout
 from trainer.readers.options import ReadOptions
 
 _CHUNK_ROWS = 50_000
-_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+_SCAN_BYTES = 1 << 20
+_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 
 
 def read_grid(path: Path, options: ReadOptions, account: Account) -> Grid:
@@ -36,7 +40,7 @@ def read_grid(path: Path, options: ReadOptions, account: Account) -> Grid:
     width = len(layout.headings)
 
     def chunks(as_text: bool) -> Iterator[pl.DataFrame]:
-        remaining = islice(sheet.iter_rows(), layout.first_data, None)
+        remaining = islice(_unmerged(sheet, layout.first_data), layout.first_data, None)
         line = layout.first_data + 1
         rows = list(islice(remaining, _CHUNK_ROWS))
         while rows:
@@ -58,6 +62,23 @@ def read_grid(path: Path, options: ReadOptions, account: Account) -> Grid:
     return Grid(layout.headings, chunks, preamble=layout.preamble, typed=True)
 
 
+def _unmerged(sheet: CalamineSheet, first_data: int) -> Iterator[list[Any]]:
+    """A cell merged down several rows of data holds for each of them."""
+    left = sheet.start[1] if sheet.start else 0
+    starting = defaultdict(list)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        if first_data <= top < bottom and 0 <= column - left < sheet.width:
+            starting[top].append((column - left, bottom))
+    held: list[tuple[int, int, Any]] = []
+    for number, row in enumerate(sheet.iter_rows()):
+        if held or number in starting:
+            held = [merge for merge in held if merge[1] >= number]
+            held += [(column, bottom, row[column]) for column, bottom in starting.get(number, ())]
+            for column, _, value in held:
+                row[column] = value
+        yield row
+
+
 def _check_archive(path: Path) -> None:
     """calamine holds a sheet as a full rectangle, so its size is judged before it is opened."""
     if not zipfile.is_zipfile(path):
@@ -69,9 +90,29 @@ def _check_archive(path: Path) -> None:
             raise ValvewatchError("is a zip archive and not a workbook; unpack it first")
         for name in (name for name in names if name.startswith("xl/worksheets/sheet")):
             with archive.open(name) as member:
-                if found := _DIMENSION.search(member.read(4096)):
-                    columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(found[1])))
-                    limits.check_cells(int(found[2]), columns)
+                _check_extent(member)
+
+
+def _check_extent(sheet_xml: IO[bytes]) -> None:
+    """Formatting inflates the declared range, so a large one is checked against the cells."""
+    block = sheet_xml.read(_SCAN_BYTES)
+    if declared := _DIMENSION.search(block):
+        columns = _column_number(declared[1])
+        if columns <= limits.MAX_COLUMNS and columns * int(declared[2]) <= limits.MAX_SHEET_CELLS:
+            return
+    rows = columns = 0
+    while block:
+        if cells := _FILLED_CELL.findall(block):
+            rows = max(rows, int(cells[-1][1]))
+            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
+            limits.check_columns(columns)
+            limits.check_cells(rows, columns, limits.MAX_SHEET_CELLS)
+        following = sheet_xml.read(_SCAN_BYTES)
+        block = following and block[-100:] + following
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * int(26**i) for i, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
@@ -82,9 +123,9 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
             named = [names[int(wanted) - 1]]
         if not named:
             raise ValvewatchError(f"has no sheet {wanted!r}; give --sheet one of {_listed(names)}")
-        return book.get_sheet_by_name(named[0])
+        return book.get_sheet_by_name(named[0], load_merged_cells=True)
     sheets = [
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=True)
         for about in book.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]

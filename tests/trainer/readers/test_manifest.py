@@ -1,0 +1,56 @@
+import pytest
+
+from edge.errors import ValvewatchError
+from trainer.readers import Entry, is_manifest, read_manifest, read_table
+from trainer.spreadsheet import write_csv
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "runs").mkdir()
+    (path := tmp_path / "runs" / "1.10").write_text("1,5,-2\n-1,2,3\n4,0,1\n")
+    return path
+
+
+def test_cells_stay_text_and_paths_start_at_the_manifest(run, save):
+    lines = [
+        "Label;File;Remark;Rate [kHz];Channels;Group;Unit",
+        r"Dry Run;runs\1.10;x;25,6;2,0;007;g",
+        "dry  run;runs/1.10;;;;;",
+    ]
+    first, second = read_manifest(path := save("\n".join(lines)))
+    assert first == Entry(run, "Dry Run", "007", 25600, ("2", "0"), "g")
+    assert second == Entry(run, "Dry Run")
+    assert first.open().read()[0].tolist() == [-2, 1]
+    assert is_manifest(read_table(path))
+    assert not is_manifest(read_table(run))
+
+
+def test_a_manifest_of_ours_keeps_labels_that_look_like_formulas(run, tmp_path):
+    labels = ["=1+1", "-3 dB", "'@home", "-1"]
+    with (path := tmp_path / "manifest.csv").open("wb") as out:
+        write_csv({"file": ["runs/1.10"] * 4, "label": labels}, out)
+    assert [entry.label for entry in read_manifest(path)] == labels
+    assert read_table(path).column("label").texts() == labels
+
+
+def test_a_list_of_files_with_spaces_is_one_column(save):
+    files = [save("1\n", name) for name in ("01 1 s700 a.dat", "02 1 s700 b.dat")]
+    entries = read_manifest(save("file\n01 1 s700 a.dat\n02 1 s700 b.dat\n"))
+    assert [entry.file for entry in entries] == files
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,label\nx,y\n", "no column 'file'"),
+        ("file,label\nruns/1.10,a\nruns/2,b\n", "line 3: there is no file"),
+        ("file,label\n,a\nruns/1.10,a\n", "line 2: names no file"),
+        ("file,rate\nruns/1.10,fast\n", "line 2: the rate 'fast'"),
+        ("file,rate\nruns/1.10,-5\n", "line 2: the rate '-5'"),
+        ("file,label,rate\nruns/1.10,a,5\nruns/1.10,b", "line 3 is incomplete"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line(text, message, run, save):
+    with pytest.raises(ValvewatchError, match=message):
+        read_manifest(save(text))
