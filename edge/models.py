@@ -1,7 +1,7 @@
 """Turns a verified bundle into a model that has passed its known answers."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 from pydantic import ValidationError
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edge.pump.model import PumpModel
     from edge.valve.model import ValveModel
 
-Model: TypeAlias = "PumpModel | ValveModel"
+Model: TypeAlias = Union["PumpModel", "ValveModel"]  # named, so that neither is imported here
 _CLASSES = {"valve": "ValveModel", "pump": "PumpModel"}
 
 

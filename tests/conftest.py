@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,3 +100,21 @@ def valve(shared_tmp, valvewatch):
 def pump(shared_tmp, valvewatch):
     """A quick pump model of simulated runs."""
     return _trained(shared_tmp / "trained-pump", valvewatch, "pump", "runs", "runs/manifest.csv")
+
+
+@pytest.fixture(scope="session")
+def public_key(user_key):
+    from edge.signatures import public_line
+
+    return public_line(user_key)
+
+
+@pytest.fixture
+def station(program, tmp_path, public_key):
+    """A real mosquitto with a subscriber; its gateways trust the user's key."""
+    from tests.station import Station
+
+    with closing(Station(program("mosquitto"), tmp_path, [public_key])) as station:
+        yield station
+        log = tmp_path / "gateway.log"
+        print(log.read_text() if log.exists() else "")  # shown if the test fails

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from codegen.keys import key_path, user_key
@@ -87,8 +88,8 @@ def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOM
 
 
 def write_verdicts(verdicts: Verdicts, out: BinaryIO) -> None:
-    def named(indices: NDArray[np.integer], names: Sequence[str | None]) -> NDArray[np.object_]:
-        return np.array(names, dtype=object)[indices]  # NO_CLASS picks the last
+    def named(indices: NDArray[np.integer], names: Sequence[str | None]) -> pl.Series:
+        return pl.Series(names, dtype=pl.String).gather(indices)  # NO_CLASS picks the last
 
     columns = {
         "state": named(verdicts.state, [*verdicts.names, UNKNOWN]),

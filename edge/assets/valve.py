@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from edge.assets.asset import Asset
 from edge.assets.recorder import Recorder
@@ -59,7 +59,7 @@ class ValveAsset(Asset):
         if not complete:
             if not (strict and (live := self.model)):
                 return
-            known |= set(map(fold, live.column_names))
+            known |= set(map(fold, cast("ValveModel", live).column_names))
         if missing := [name for name in model.column_names if fold(name) not in known]:
             raise ValvewatchError(
                 f"it needs columns that {self.name} has not delivered: {', '.join(missing[:8])}. "

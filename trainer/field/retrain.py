@@ -139,7 +139,7 @@ def _hold_out(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     by_label: defaultdict[frozenset[str], list[str]] = defaultdict(list)
     for event, own in events.items():
         by_label[frozenset(fold(entry.label or "") for entry in own)].append(event)
-    held_out = {}
+    held_out: dict[str, list[Entry]] = {}
     for names in by_label.values():
         count = min(max(round(len(names) * _HELD_OUT_SHARE), 1), len(names) - 1)
         held_out |= {event: events[event] for event in names[len(names) - count :]}
