@@ -32,9 +32,9 @@ class Source:
     """A table, with the label and group of all its rows where a manifest gives them."""
 
     table: Table
+    digest: str  # of the file, so that adding it again replaces it
     label: str | None = None
     group: str | None = None
-    event: str = ""  # names a capture, so that adding it again replaces it
 
     def labels(self, column: str | None) -> list[str | None]:
         if self.label is None and column is not None:
@@ -58,7 +58,7 @@ class Layout(Record):
     left_out: dict[str, str]  # name -> why
     timed: bool  # whether neighbouring rows are neighbours in time
     group_names: tuple[str, ...] = ()
-    events: tuple[str, ...] = ()  # for each file
+    files: tuple[tuple[str, str | None], ...] = ()  # digest, and the label of the whole file
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Dataset:
     raw: NDArray[np.float32]  # (n, columns), each file's oldest row first
     labels: NDArray[np.intp]  # (n,) class, or NO_CLASS
     groups: NDArray[np.intp]  # (n,) index into the layout's group names, or NO_GROUP
-    files: NDArray[np.intp]  # (n,) index into the layout's events
+    files: NDArray[np.intp]  # (n,) index into the layout's files
 
     @property
     def sequences(self) -> NDArray[np.intp]:
@@ -122,14 +122,14 @@ def appended(
 ) -> Dataset:
     """`data` and the rows of `sources`, which may bring new categories and groups."""
     columns = tuple(_with_levels(column, sources) for column in data.layout.columns)
-    again = {source.event for source in sources} - {""}
-    old = ~np.array([event in again for event in data.layout.events], bool)[data.files]
+    again = {source.digest for source in sources}
+    old = ~np.array([digest in again for digest, _ in data.layout.files], bool)[data.files]
     start = int(old.sum())
     raw = np.empty((start + sum(s.table.rows for s in sources), len(columns)), np.float32)
     raw[:start] = data.raw[old]
     labels, groups, files = [data.labels[old]], [data.groups[old]], [data.files[old]]
     codes = {name: code for code, name in enumerate(data.layout.group_names)}
-    for file, source in enumerate(sources, len(data.layout.events)):
+    for file, source in enumerate(sources, len(data.layout.files)):
         table, order = source.table, oldest_first(source.table)
         for at, column in enumerate(columns):
             values = encoded(matching(table, column.name, column.unit), column.levels)
@@ -143,8 +143,8 @@ def appended(
         }
         groups.append(np.array([code_of[name] for name in names], np.intp)[order])
         files.append(np.full(table.rows, file))
-    events = (*data.layout.events, *(source.event for source in sources))
-    changes = {"columns": columns, "group_names": tuple(codes), "events": events}
+    listed = (*data.layout.files, *((source.digest, source.label) for source in sources))
+    changes = {"columns": columns, "group_names": tuple(codes), "files": listed}
     layout = data.layout.model_copy(update=changes)
     return Dataset(layout, raw, *map(np.concatenate, (labels, groups, files)))
 

@@ -80,6 +80,7 @@ def fit_model(
         classes=classes,
         baseline=baseline,
         unvalidated=unvalidated,
+        learned={digest: label for digest, label in data.layout.files if label or options.label},
         options=options.model_dump(mode="json"),
     )
     with new_directory(out) as folder:

@@ -28,7 +28,7 @@ class Preparation:
 
     def apply(self, features: NDArray[np.float32], rows: NDArray[np.intp]) -> NDArray[np.float32]:
         """(rows, inputs)"""
-        inputs = features[np.ix_(rows, np.array(self.inputs))]
+        inputs: NDArray[np.float32] = features[np.ix_(rows, np.array(self.inputs))]
         for at, feature in enumerate(self.inputs):
             if feature in self.level_orders:
                 inputs[:, at] = recoded(inputs[:, at], self.level_orders[feature])

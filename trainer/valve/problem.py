@@ -24,7 +24,8 @@ _ROWS_PER_LEAST_LEAF = 50_000  # smaller leaves would only be pruned to meet the
 class Settings:
     """The paper's five hyperparameters. The two costs are factors on the station's."""
 
-    miss_factor: float = 1.0  # C_FN
+    # Averaged random trees overstate a small chance of a fault, which this default offsets.
+    miss_factor: float = 0.7  # C_FN
     false_alarm_factor: float = 1.0  # C_FP
     feature_share: float = 0.5
     min_samples_leaf: int = 1

@@ -25,7 +25,7 @@ _MISS_OCTAVES, _FALSE_ALARM_OCTAVES = (-3.0, 2.0), (-1.0, 1.0)
 _FEATURE_SHARES = (0.15, 0.3, 0.5, 0.8)
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32)
 _TREE_COUNTS = (100, 150, 200)
-DEFAULT_POSITION = np.array([0.6, 0.5, 0.6, 0.0, 1.0])
+DEFAULT_POSITION = np.array([0.4971, 0.5, 0.6, 0.0, 1.0])
 # A score is the mean over these changes to the miss cost, so no lucky threshold can win.
 _NUDGES = (0.7, 0.85, 1.0, 1.18, 1.4)
 _CONNECT_TIMEOUT_S = 10
@@ -83,7 +83,7 @@ class CrossValidation:
     def score_swarm(self, positions: ipso.Positions) -> list[float]:
         """Particles with near costs share forests, and fewer trees are the first of more."""
         swarm = [settings_at(position) for position in positions]
-        grown = [self._grown_as(settings) for settings in swarm]
+        grown = [self.grown_as(settings) for settings in swarm]
         return [float(costs.mean()) for costs in self.row_costs(swarm, grown)]
 
     def row_costs(
@@ -97,7 +97,8 @@ class CrossValidation:
             self._known |= dict(zip(new, results, strict=True))
         return [self._costs(*pair) for pair in zip(swarm, grown, strict=True)]
 
-    def _grown_as(self, settings: Settings) -> Settings:
+    def grown_as(self, settings: Settings) -> Settings:
+        """The settings of the forests that stand in for these during the search."""
         # Averaged leaves barely depend on the costs that split them; voting leaves do.
         step = 2 if self._options.vote == "majority" else 8
         ratio = step ** round(math.log(settings.miss_factor / settings.false_alarm_factor, step))

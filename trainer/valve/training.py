@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from codegen.modeldir import read_recipe
+from codegen.modeldir import file_digest, read_recipe
 from edge.decision import Classes
 from edge.errors import ValvewatchError
 from edge.files import require_empty
 from trainer.classes import ClassOptions, extend_classes, resolve_classes
 from trainer.progress import say
-from trainer.readers import Entry, ReadOptions, Table, read_manifest, read_table
+from trainer.readers import Entry, ReadOptions, read_manifest, read_table
 from trainer.readers.options import AUTOMATIC
 from trainer.valve.dataset import Dataset, Source, appended, gather
 from trainer.valve.findings import Findings
@@ -60,8 +60,7 @@ def extend(model_dir: Path, entries: Sequence[Entry], out: Path, quick: bool = F
     for entry in entries:
         if entry.label:
             group = f"event {entry.group or entry.file.name}"
-            table = _read(entry.file, AUTOMATIC)
-            sources.append(Source(table, entry.label, group, f"{group}/{entry.file.name}"))
+            sources.append(_read(entry, group, AUTOMATIC))
     if not sources:
         raise ValvewatchError("none of the captures has a label; label some first")
     classes = extend_classes(recipe.classes, [source.label for source in sources])
@@ -81,7 +80,7 @@ def _gathered(
         # A file with one label is one observation of that state, however many rows it has.
         alone = entry.label is not None and options.group is None
         group = entry.group or (f"{entry.file.name} #{len(sources) + 1}" if alone else None)
-        sources.append(Source(_read(entry.file, reading), entry.label, group))
+        sources.append(_read(entry, group, reading))
     if (rows := sum(source.table.rows for source in sources)) < FEWEST_ROWS:
         raise ValvewatchError(
             f"{entries[0].file}: training needs at least {FEWEST_ROWS} rows, and there are "
@@ -94,8 +93,8 @@ def _gathered(
     return gather(sources, options, classes), classes
 
 
-def _read(path: Path, reading: ReadOptions) -> Table:
-    table = read_table(path, reading)
+def _read(entry: Entry, group: str | None, reading: ReadOptions) -> Source:
+    table = read_table(entry.file, reading)
     for note in table.notes():
         say(note)
-    return table
+    return Source(table, file_digest(entry.file), entry.label, group)
