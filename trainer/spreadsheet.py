@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import polars as pl
 
+Cells: TypeAlias = "NDArray[Any] | Sequence[Any] | pl.Series"
+
 # Text that already starts with apostrophes gets one more, so that `unguard` is exact.
 _FORMULA = r"^'*(?:[\t\r\n]|\s*[-=+@＝＋－＠])"
 _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 _CHUNK_ROWS = 200_000
 
 
-def write_csv(columns: Mapping[str, NDArray[Any] | Sequence[Any]], out: BinaryIO) -> None:
+def write_csv(columns: Mapping[str, Cells], out: BinaryIO) -> None:
     """Write UTF-8 with a header. NaN and None are empty cells; times are ISO 8601."""
     import polars as pl
 
@@ -36,7 +38,7 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and re.match(_FORMULA, text) else text
 
 
-def _cells(values: NDArray[Any] | Sequence[Any]) -> "pl.Series":
+def _cells(values: Cells) -> "pl.Series":
     import polars as pl
 
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
@@ -51,6 +53,8 @@ def _cells(values: NDArray[Any] | Sequence[Any]) -> "pl.Series":
         )
     if cells.dtype.is_float():
         return cells.fill_nan(None)
+    if cells.dtype in (pl.Categorical, pl.Enum):
+        cells = cells.cast(pl.String)
     return _guarded(cells).replace("", None) if cells.dtype == pl.String else cells
 
 

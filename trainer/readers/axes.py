@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ class Vector:
         step = max(BLOCK_VALUES // len(self.track.channels), _PROBE_SAMPLES)
         for start in range(0, self.track.samples, step):
             block = self.track.read(start, min(start + step, self.track.samples))
-            yield block[:, self.position].astype(np.float64)
+            yield _finite(block[:, self.position])
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def split_axes(tracks: list[Track]) -> tuple[list[Vector], Clock]:
     axes: list[tuple[Vector, Axis]] = []
     has_negatives = False
     for track in tracks:
-        probe = track.read(0, min(track.samples, _PROBE_SAMPLES)).astype(np.float64)
+        probe = _finite(track.read(0, min(track.samples, _PROBE_SAMPLES)))
         for position in range(len(track.channels)):
             vector = Vector(track, position)
             axis = _as_axis(vector, probe[:, position]) if track.may_hold_axes else None
@@ -75,6 +76,13 @@ def split_axes(tracks: list[Track]) -> tuple[list[Vector], Clock]:
     gaps = tuple(sorted({gap for clock in clocks for gap in clock.gaps}))
     timed = sorted((c for c in clocks if c.rate_hz), key=lambda clock: not clock.unit_is_stated)
     return channels, replace(timed[0] if timed else Clock(), gaps=gaps)
+
+
+def _finite(values: NDArray[Any]) -> NDArray[np.float64]:
+    """As float64, with NaN for what no sample or time could be."""
+    with np.errstate(invalid="ignore"):
+        wide = values.astype(np.float64)
+    return np.where(abs(wide) < 1e38, wide, np.nan)
 
 
 def _as_axis(vector: Vector, probe: NDArray[np.float64]) -> Axis | None:

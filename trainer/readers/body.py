@@ -12,7 +12,7 @@ from trainer.readers.layout import Layout
 
 FOOTER_ROWS = 30
 _SUMMARY = re.compile(
-    r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min(?:imum)?"
+    r"(?:(?:grand |sub)?totals?(?: .*)?|sum|summe|gesamt|average|avg|mean|mittelwert|min(?:imum)?"
     r"|max(?:imum)?|median|count|std|st\.? ?dev|合计|总计|小计|平均值?|最[大小]值|\$rt_count\$) ?:?"
 )
 
@@ -40,6 +40,8 @@ def _is_footer(rows: Sequence[Sequence[str]], i: int, layout: Layout) -> bool:
         return False
     if _SUMMARY.fullmatch(fold(row[lead])) or row[lead].rstrip().endswith((":", "：")):
         return True
+    if layout.kinds[lead : lead + 1] == (Cell.TIME,) and not re.search(r"\d[-/.:]\d", row[lead]):
+        return True
     pairs = list(zip(cells, layout.kinds, strict=False))
     findings = [c for c, pair in enumerate(pairs) if pair == (Cell.TEXT, Cell.TEXT)]
     if any(other[c : c + 1] == row[c : c + 1] for c in findings for other in earlier):
@@ -50,7 +52,7 @@ def _is_footer(rows: Sequence[Sequence[str]], i: int, layout: Layout) -> bool:
         return is_sparse or (fits_nowhere and lead not in findings)
     # A sentence alone in a column of short names, as "Checked by the night shift".
     longest = max((len(text.split()) for text in leads[: len(leads) // 2 + 1]), default=1)
-    is_sentence = len(row[lead].split()) > longest or row[lead].lstrip().startswith(("*", "="))
+    is_sentence = len(row[lead].split()) > longest > 0 or row[lead].lstrip().startswith(("*", "="))
     return len(filled) == 1 < len(layout.kinds) and lead == 0 and is_sentence
 
 

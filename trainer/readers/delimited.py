@@ -95,7 +95,10 @@ class _Parser:
         self.splitter, self.layout, self.mark, self.account = splitter, layout, mark, account
         self.width = len(layout.headings)
         self.line = 1
-        self.raw_width = self.width  # with the empty cells that trailing separators add
+        # Cells on a usual line: more with trailing separators, fewer with an unused last column.
+        self.raw_width = self.width
+        kinds = enumerate(layout.kinds, 1)
+        self.used_width = max((n for n, kind in kinds if kind is not Cell.EMPTY), default=1)
         self.numeric: set[int] = set()  # columns that polars may turn into numbers as it reads
         self.sentinels: set[str] = set()
         self.short_lines: list[int] = []
@@ -162,7 +165,8 @@ class _Parser:
                     continue  # polars would take the point of 1.234 for a decimal one
                 if not self._is_regular(block, frame, quoted):
                     return None
-                columns = frame.get_columns()[: self.width]
+                unused = pl.Series(dtype=pl.String).extend_constant(None, frame.height)
+                columns = [*frame.get_columns(), *[unused] * self.width][: self.width]
                 self.line += frame.height
                 return framed(columns, line_numbers(self.line - frame.height, frame.height))
         return None
@@ -198,7 +202,7 @@ class _Parser:
                 self.account.skip(CUT_SHORT, lines[end])
             rows, lines = rows[:end], lines[:end]
         if rows and self.raw_width == self.width:
-            self.raw_width = max(self.width, len(rows[len(rows) // 2]))
+            self.raw_width = max(self.used_width, len(rows[len(rows) // 2]))
         for i, row in enumerate(rows):
             if len(row) != self.width:
                 rows[i] = self._fitted(row, lines[i])
@@ -224,7 +228,7 @@ class _Parser:
                 f"line {line} has {len(row)} cells where the table has {self.width}; put quotation "
                 "marks around cells that hold the separator, or check --separator and --header"
             )
-        elif 1 < len(row) < self.width and "".join(row).strip():
+        elif 1 < len(row) < self.used_width and "".join(row).strip():
             self.short_lines.append(line)
         return (row + [""] * self.width)[: self.width]
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from edge.errors import ValvewatchError
 from edge.names import fold
 from trainer.readers import limits
-from trainer.readers.account import counted
+from trainer.readers.account import Account, counted
 from trainer.readers.columns import Column, Interpreter, join_stamps
 from trainer.readers.dates import from_serial, parse_times
 from trainer.readers.grid import as_text
-from trainer.readers.headings import Heading, split_unit
+from trainer.readers.headings import Heading, split_unit, words
 
 _TAG = re.compile(
     r"(?:tag|var|variable|point|signal|item|parameter|sensor|metric) ?(?:name|id|path)?|name"
@@ -23,6 +23,8 @@ _TAG = re.compile(
 )
 _VALUE = re.compile(r"(?:var|tag|real|point)? ?value|val|reading|wert|值|数值|测量值|测点值")
 _QUALITY = re.compile(r"validity|valid|quality(?: ?code)?|status(?: ?code)?|质量码?|品质|有效性")
+_QUALITY_OF = re.compile(r"(.+?) ?(?:quality|validity|质量码)")
+_OPC_GOOD = 192
 _UNIT = re.compile(r"units?|uom|eu|eng(?:ineering)? ?units?|单位")
 _GOOD = re.compile(r"good.*|ok|valid|true|yes|gut|好|良好|有效|正常")
 _POOR = re.compile(r"bad.*|uncertain.*|questionable|invalid|false|no|坏|无效|可疑")
@@ -174,9 +176,10 @@ def _invalid(quality: Column) -> NDArray[np.bool_] | None:
         if "status" in name and not all(_GOOD.fullmatch(w) or _POOR.fullmatch(w) for w in folded):
             return None
         # "Bad" and "Invalid" are themselves words for a missing value, and so have the code -1.
-        return np.array([*(not _GOOD.fullmatch(word) for word in folded), True])[quality.values]
+        poor = np.array([*(not _GOOD.fullmatch(word) for word in folded), True])
+        return np.asarray(poor[quality.values])
     codes = quality.values
-    if name.startswith("valid"):
+    if "valid" in name:
         good = codes == 1
     elif ((codes >= 128) & (codes < 256)).any():  # OPC DA and WinCC quality bytes
         good = (codes >= 128) & (codes < 256)
@@ -185,6 +188,32 @@ def _invalid(quality: Column) -> NDArray[np.bool_] | None:
     else:
         good = codes > 0
     return np.asarray(~good)
+
+
+def apply_quality_columns(columns: Sequence[Column], account: Account) -> list[Column]:
+    """In a wide export, `T1 quality` says which values of `T1` hold, and is then done with."""
+    kept = {words(column.name) or column.name: column for column in columns}
+    if len(kept) < len(columns):
+        return list(columns)
+    for name, quality in list(kept.items()):
+        found = _QUALITY_OF.fullmatch(name)
+        tag = found and next((t for t in (found[1], f"{found[1]} value") if t in kept), None)
+        if not tag or kept[tag].kind != "number" or not _holds_quality(quality):
+            continue
+        if (invalid := _invalid(kept.pop(name))) is not None and invalid.any():
+            kept[tag] = replace(kept[tag], values=np.where(invalid, np.nan, kept[tag].values))
+            marked = counted(int(invalid.sum()), "value")
+            account.remark(f"column {kept[tag].name!r}: {marked} marked invalid taken as missing")
+    return list(kept.values())
+
+
+def _holds_quality(column: Column) -> bool:
+    """As against a measurement such as `water quality`."""
+    if column.kind == "category":
+        return all(_GOOD.fullmatch(w) or _POOR.fullmatch(w) for w in map(fold, column.categories))
+    return column.kind == "number" and bool(
+        (column.values == _OPC_GOOD).any() or column.missing().all() or "valid" in fold(column.name)
+    )
 
 
 def _other_columns(long: pl.DataFrame, others: list[str]) -> tuple[list[str], list[str]]:

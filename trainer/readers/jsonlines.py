@@ -68,7 +68,7 @@ def _objects(path: Path, encoding: str, account: Account) -> Iterator[tuple[int,
 
 
 def _flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in row.items():
         flat |= (
             _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -12,13 +12,16 @@ from trainer.readers import limits
 from trainer.readers.account import ABOVE_HEADER, Account
 from trainer.readers.cells import VALUES, Cell, classify
 from trainer.readers.headings import Heading, is_unit, parse_headings
-from trainer.readers.rates import rate_in_line
+from trainer.readers.rates import SECONDS, rate_in_line
 
 SAMPLE_ROWS = 400
 _RULE = re.compile(r"[-=_*+:| ]*")
-_COMMENT = re.compile(r"^(?:#+|%+|//) *(?=\S)")
+_COMMENT = re.compile(r"^(?:#+|%+|//) *(?=[^\s\d])")
 
 _LETTERS = frozenset("acdfjklnrtvw")
+
+_ANNOTATIONS = ("description", "descriptor", "unit", "units", "type", "描述", "说明", "单位")
+_UNITS_LINE = re.compile(r"(?:y[ _])?units?(?:[ _]label)?:?|单位:?")
 
 Row = Sequence[str]
 
@@ -32,13 +35,14 @@ class Layout:
     header_cells: tuple[str, ...]
     headings: tuple[Heading, ...]
     kinds: tuple[Cell, ...]  # what each column mostly holds
-    preamble: tuple[str, ...]
+    top: int  # the rows above the table
+    preamble: tuple[str, ...]  # those rows and the ones passed over, which may state a rate
     passed_over: tuple[int, ...]  # rows between header and data that give neither name nor unit
 
     def enter(self, account: Account, lines: Sequence[int]) -> None:
         account.facts["header_row"] = None if self.header is None else lines[self.header]
-        if self.preamble:
-            account.skip(ABOVE_HEADER, lines[0], len(self.preamble))
+        if self.top:
+            account.skip(ABOVE_HEADER, lines[0], self.top)
         for row in self.passed_over:
             account.skip("between header and data", lines[row])
 
@@ -54,10 +58,12 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header_line: int | No
     else:
         header = lines.index(header_line) if header_line else None
     if header is None:
-        first = 0 if header_line == 0 else sample.first_wide()
+        first = 0 if header_line == 0 else sample.first_values()
         width = max(_extent(row) for row in rows[first:] if sample.is_usual(row) or first == 0)
         kinds = sample.kinds_for(width)
-        return Layout(None, first, (), (Heading(),) * width, kinds, _joined(rows[:first]), ())
+        return Layout(
+            None, first, (), (Heading(),) * width, kinds, first, _joined(rows[:first]), ()
+        )
 
     names, top = sample.names_at(header) if header_line is None else (list(rows[header]), header)
     units: Row = ()
@@ -71,6 +77,9 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header_line: int | No
         else:
             break
         first += 1
+    for row in rows[:top]:  # LabVIEW and others list the units among the properties
+        if not units and len(row) > 1 and _UNITS_LINE.fullmatch(fold(row[0])):
+            units = ["", *row[1:]] if _extent(row) > 2 or len(names) == 2 else ()
     limits.check_columns(len(names := names[: max(_extent(names), sample.width)]))
     names[0] = _COMMENT.sub("", names[0].strip())
     if sample.has_row_names(len(names), first):
@@ -81,7 +90,8 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header_line: int | No
         tuple(rows[header]),
         parse_headings(names, units),
         sample.kinds_for(len(names)),
-        _joined(rows[:top]),
+        top,
+        _joined([*rows[:top], *(rows[i] for i in passed_over)]),
         tuple(passed_over),
     )
 
@@ -113,6 +123,9 @@ class _Sample:
         self.body = body[len(body) // 2 :]
         self.width = max(_extent(rows[i]) for i in broad)
         self.kinds = [self._kind(column) for column in range(self.width)]
+        leads = Counter(self.cells[i][0] for i in with_values)
+        if leads[Cell.TIME] > leads[Cell.TEXT]:  # a footer can be half of a short table
+            self.kinds[0] = Cell.TIME
         self.used = max(1, sum(kind is not Cell.EMPTY for kind in self.kinds))
         self.findings = {
             (column, fold(rows[i][column]))
@@ -201,8 +214,17 @@ class _Sample:
                 return i
         return self.body[0]
 
+    def first_values(self) -> int:
+        rows = range(self.first_wide(), len(self.rows))
+        pure = (i for i in rows if self.filled[i] and Cell.TEXT not in self._under_values(i))
+        return next(pure, rows[0])
+
     def find_header(self) -> int | None:
-        candidates = [i for i in range(self.body[-1]) if self._is_wordy(i) and self.filled[i]]
+        candidates = [
+            i
+            for i in range(self.body[-1])
+            if self._is_wordy(i) and not rate_in_line(" ".join(self.rows[i]))
+        ]
         ends = {}  # the last row of a block of words -> its score
         for i in candidates:
             run = self._data_after(i)
@@ -240,17 +262,28 @@ class _Sample:
                 break
             if self.filled[i] and not _RULE.fullmatch("".join(self.rows[i])):
                 block.append(i)
-        for position, i in enumerate(block):
-            above = [j for j in block[position + 1 :] if self.filled[j] >= self.filled[i]]
-            if (
-                self.is_units(i)
-                and above
-                and self._is_wide(above[0])
-                and self._could_name(above[0])
-            ):
-                return above[0]
+        if top := next((i for i in block if self._annotates(i)), None):
+            while self._annotates(top):
+                top -= 1
+            return top
         named = [i for i in block if self._is_wide(i) or self._completes(i)]
         return named[0] if named and (named[0] == last or not self._is_wide(last)) else None
+
+    def _annotates(self, i: int) -> bool:
+        """Whether row `i` gives units or descriptions for names in the row above it."""
+        if i == 0 or not self._is_wide(i - 1) or not self._could_name(i - 1):
+            return False
+        if self.filled[i - 1] < self.filled[i] or rate_in_line(" ".join(self.rows[i - 1])):
+            return False
+        cells = [fold(cell) for cell in self.rows[i]] or [""]
+        if not self._is_wordy(i - 1):  # channels may be numbered, as on an oscilloscope
+            return self.is_units(i) and cells[0] in SECONDS and self.cells[i - 1][0] is Cell.TEXT
+        lacks_time = not cells[0] and self.kinds[0] is Cell.TIME
+        names = {fold(cell) for cell in self.rows[i - 1]} - {""}
+        if self.is_units(i) or len(names) == self.used > 3:  # a title is not as broad as that
+            return True
+        is_timed = len(names) >= self.used and Heading(self.rows[i - 1][0]).is_time
+        return is_timed and (lacks_time or cells[0] in _ANNOTATIONS)
 
     def _could_name(self, i: int) -> bool:
         return not self.rows[i][0].strip().endswith((":", "："))
@@ -290,7 +323,7 @@ class _Sample:
 
     def _names_in_numbers(self, i: int) -> bool:
         """Whether a row with numbers in it is a header, as `time,1,2,3` or `,0,1,2` is."""
-        if i == self.body[-1]:
+        if i >= self.body[-1] or not self.filled[i + 1]:
             return False
         if Cell.TEXT in self._under_values(i) and Cell.TIME not in self.cells[i]:
             return True

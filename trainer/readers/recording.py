@@ -20,6 +20,7 @@ from trainer.readers.options import AUTOMATIC, ReadOptions
 from trainer.readers.sampled import grid_track
 from trainer.readers.tracks import Track
 
+SLOWEST_RATE_HZ = 50
 _RATE_TOLERANCE = 0.005
 
 
@@ -170,4 +171,7 @@ def _agreed_rate(given: float | None, stated: float | None, clock: Clock) -> flo
         )
     if not given and stated and timed and not agree(stated, timed):
         raise ValvewatchError(f"the rates disagree: {said}; say which is right with --rate")
-    return known or timed
+    if not known and timed and timed < SLOWEST_RATE_HZ and not clock.unit_is_stated:
+        return None  # more likely milliseconds than so slow a signal
+    # A rate from a rounded step, such as 1 / 0.000391 s, is less exact than the time column's.
+    return given or (timed if timed and stated and stated % 1 else stated or timed)

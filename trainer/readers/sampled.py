@@ -1,5 +1,6 @@
 """A grid read as a recording: its numbers and times are parsed once, into a scratch file."""
 
+import re
 import weakref
 from collections.abc import Iterator
 from functools import cache
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from edge.channels import Channel
 from edge.errors import ValvewatchError
+from edge.names import fold
 from trainer.readers.account import Account, counted, within
 from trainer.readers.columns import Column, Interpreter, join_stamps
 from trainer.readers.grid import LINE, STAMP, Grid, as_text
@@ -22,6 +24,8 @@ from trainer.readers.options import ReadOptions
 from trainer.readers.rates import rate_in_line
 from trainer.readers.tracks import Track
 
+_UNNAMED = re.compile(r"^#\d+$")  # how a gateway heads the channels of a source without names
+_REMARKS = re.compile(r"|(?:comment|remark|note|event|marker)s?|备注")  # no channel when empty
 _IN_MEMORY_BYTES = 16 << 20
 
 
@@ -45,13 +49,15 @@ def grid_track(
     kept = {
         i: column
         for i, column in columns.items()
-        if column.kind != "category" and (column.name or not column.missing().all())
+        if column.kind != "category"
+        and not (column.missing().all() and _REMARKS.fullmatch(fold(column.name)))
     }
     stamped = [i for i in kept if kept[i].kind == "time" and not _is_numeric(head, i, notation)]
     clock = _clock(stamped, kept)
     numeric = [i for i in kept if i not in stamped]
     channels = [Channel("time", "s")] * bool(clock) + [
-        Channel(grid.headings[i].name, grid.headings[i].unit or kept[i].unit) for i in numeric
+        Channel(_UNNAMED.sub("", grid.headings[i].name), grid.headings[i].unit or kept[i].unit)
+        for i in numeric
     ]
     if not channels:
         raise ValvewatchError("has no column of numbers; a recording has one for each channel")
@@ -66,7 +72,8 @@ def grid_track(
             if lacking.any():
                 incomplete.append((int(lacking.sum()), chunk[LINE][int(lacking.argmax())]))
             if clock:
-                stamps = sum(_microseconds(chunk, i, grid.headings[i], trial) for i in clock)
+                parts = [_microseconds(chunk, i, grid.headings[i], trial) for i in clock]
+                stamps = np.asarray(np.sum(parts, axis=0))
                 origin = np.nanmin(stamps) if origin is None else origin
                 vectors.insert(0, (stamps - origin) / 1e6)
             yield np.column_stack(vectors)

@@ -13,12 +13,11 @@ from trainer.readers.columns import Column
 from trainer.readers.formats import identify
 from trainer.readers.historian import find_roles
 from trainer.readers.options import AUTOMATIC, ReadOptions
-from trainer.readers.recording import Recording, read_recording
+from trainer.readers.recording import SLOWEST_RATE_HZ, Recording, read_recording
 from trainer.readers.sampled import grid_track
 from trainer.readers.table import Table, read_table
 from trainer.readers.tracks import SpectrumError
 
-SLOWEST_RECORDING_HZ = 50
 _CATEGORIES_SHOWN = 20
 
 
@@ -78,7 +77,7 @@ def _is_recording(path: Path, options: ReadOptions) -> bool:
         return False
     except ValvewatchError:
         return False
-    return bool(channels) and (track.rate_hz or clock.rate_hz or 0) >= SLOWEST_RECORDING_HZ
+    return bool(channels) and (track.rate_hz or clock.rate_hz or 0) >= SLOWEST_RATE_HZ
 
 
 def _summary(

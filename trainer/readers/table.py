@@ -129,6 +129,7 @@ def to_table(grid: Grid, options: ReadOptions, account: Account) -> Table:
                 columns.append(column)
     if not columns:
         raise ValvewatchError("has no values; check the export")
+    columns = historian.apply_quality_columns(columns, account)
     return Table(account.path, len(lines), _distinct(join_stamps(columns), account), account)
 
 

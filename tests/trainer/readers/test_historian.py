@@ -11,9 +11,15 @@ def contents(table):
 
 @pytest.mark.parametrize(
     ("column", "good", "bad"),
-    [("Validity", 1, 0), ("Quality", "Good", "Bad"), ("Quality", "Good", "Uncertain"),
-     ("Quality", 192, 24), ("StatusCode", 0, 2**31), ("Status", "OK", "Bad")],
-)  # fmt: skip
+    [
+        ("Validity", 1, 0),
+        ("Quality", "Good", "Bad"),
+        ("Quality", "Good", "Uncertain"),
+        ("Quality", 192, 24),
+        ("StatusCode", 0, 2**31),
+        ("Status", "OK", "Bad"),
+    ],
+)
 def test_tags_become_columns_and_invalid_values_go_missing(column, good, bad, save):
     lines = [
         f"Tag;Timestamp;Value;{column};Unit",
@@ -39,8 +45,12 @@ def test_an_asset_column_keeps_readings_apart_and_a_label_is_carried(save):
         for tag in "ab"
     ]
     assert contents(read_table(save("\n".join(["time,valve,tag,value,state", *rows])))) == {
-        "time": [T0, T0], "a": ["0", "1"], "b": ["0", "1"], "valve": ["V1", "V2"], "state": ["ok", "leak"],
-    }  # fmt: skip
+        "time": [T0, T0],
+        "a": ["0", "1"],
+        "b": ["0", "1"],
+        "valve": ["V1", "V2"],
+        "state": ["ok", "leak"],
+    }
 
 
 def test_a_repeated_reading_is_counted(save):
@@ -55,3 +65,12 @@ def test_wincc_day_numbers_tell_day_from_month(save):
         "a,03/09/2024 12:00:00,1,1,45360500000",
     ]
     assert read_table(save("\n".join(lines))).columns[0].texts() == ["2024-03-09T12:00:00"]
+
+
+def test_a_quality_column_beside_a_tag_marks_its_values(save):
+    table = read_table(save("T1,T1 Quality,oil,oil quality\n1,Good,5,clear\n2,Bad,6,dark\n"))
+    assert contents(table) == {
+        "T1": ["1", None],
+        "oil": ["5", "6"],
+        "oil quality": ["clear", "dark"],
+    }

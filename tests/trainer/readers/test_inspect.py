@@ -19,8 +19,10 @@ def test_a_table_is_described(valvewatch, save):
         {"above the table": 1},
     )
     assert [(c["name"], c["kind"], c["mean"], c["missing"]) for c in report["columns"]] == [
-        ("Zeit", "time", None, 0), ("Temp", "number", 40.5, 0.5), ("Rost", "category", None, 0),
-    ]  # fmt: skip
+        ("Zeit", "time", None, 0),
+        ("Temp", "number", 40.5, 0.5),
+        ("Rost", "category", None, 0),
+    ]
     shown = valvewatch("inspect", path).stdout
     assert all(
         part in shown for part in ("cp1252", "50.0%", "40.5 to 40.5", "none (2)", "skipped 1 row")

@@ -94,10 +94,18 @@ def swelling_mat(path):
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory through /proc and setrlimit")
 def test_input_past_a_limit_is_refused_quickly_in_little_memory(tmp_path, save):
     writers = [
-        long_text, long_json_lines, long_parquet, wide_text, one_endless_line, wide_array,
-        large_wav, swelling_workbook, far_flung_workbook, far_flung_workbook_without_dimension,
+        long_text,
+        long_json_lines,
+        long_parquet,
+        wide_text,
+        one_endless_line,
+        wide_array,
+        large_wav,
+        swelling_workbook,
+        far_flung_workbook,
+        far_flung_workbook_without_dimension,
         swelling_mat,
-    ]  # fmt: skip
+    ]
     paths = [tmp_path / write.__name__ for write in writers]
     for write, path in zip(writers, paths, strict=True):
         write(path)

@@ -11,7 +11,8 @@ from trainer.readers import read_manifest, read_recording, read_table
 
 
 def files(folder, pattern):
-    assert (found := sorted(folder.glob(pattern)))
+    found = sorted(folder.glob(pattern))
+    assert found
     return found
 
 
@@ -48,9 +49,11 @@ def test_tables_match_pandas(pattern, shared_data):
 
 @pytest.mark.parametrize(
     ("name", "layout", "spelling"),
-    [("lect_test.csv", {"sep": ";", "decimal": ","}, "%d/%m/%Y %H:%M:%S"),
-     ("MainArchive0.csv", {"usecols": range(5)}, "%m/%d/%Y %I:%M:%S %p")],
-)  # fmt: skip
+    [
+        ("lect_test.csv", {"sep": ";", "decimal": ","}, "%d/%m/%Y %H:%M:%S"),
+        ("MainArchive0.csv", {"usecols": range(5)}, "%m/%d/%Y %I:%M:%S %p"),
+    ],
+)
 def test_wincc_archives_match_a_pandas_pivot(name, layout, spelling, shared_data):
     path = shared_data / "field-formats" / "wincc" / name
     long = csv(**layout)(path).query("~VarName.str.startswith('$')")
@@ -76,7 +79,7 @@ def from_tdms(path):
 
 
 def from_uff(path):
-    """Dataset 58 by its specification: record 7 has the count and step, and data follow record 11."""
+    """By the specification: record 7 has the count and step, and data follow record 11."""
     *header, data = path.read_bytes().split(b"\n", 13)
     _, count, _, _, step_s, _ = map(float, header[8].split())
     if b"58b" in header[1]:

@@ -27,6 +27,25 @@ def test_channels_keep_names_and_units_and_are_chosen_by_name_or_position(save):
         read_recording(path, channels=["time"])
 
 
+def test_numbered_headings_of_a_capture_are_channels_without_names(save):
+    assert read_recording(save(text("#0 [g],#1", NOISE))).channels == (Channel("", "g"), Channel())
+
+
+def test_a_labview_export_gives_units_and_its_exact_rate(save, small_blocks):
+    preamble = "Y_Unit_Label,g,g,\nDelta_X,0.000391,0.000391,\n***End_of_Header***\n"
+    found = read_recording(
+        save(preamble + text("X_Value,x,y,Comment", np.arange(1000) / 2560, NOISE))
+    )
+    assert (found.rate_hz, found.notes()) == (2560, [])
+    assert found.channels == (Channel("x", "g"), Channel("y", "g"))
+    np.testing.assert_array_equal(found.read(), NOISE)
+
+
+def test_an_oscilloscope_export_has_numbered_channels_over_their_units(save):
+    found = read_recording(save(text("x-axis,1,2\nsecond,Volt,Volt", np.arange(1000) / 1e4, NOISE)))
+    assert (found.rate_hz, found.channels) == (1e4, (Channel("1", "Volt"), Channel("2", "Volt")))
+
+
 def test_a_given_unit_fills_in_but_may_not_contradict(save):
     path = save(text("x [g],y", NOISE))
     assert [channel.unit for channel in read_recording(path, unit="G").channels] == ["g", "g"]
@@ -87,13 +106,22 @@ def test_rates_that_disagree_are_named(save):
 
 
 def test_a_given_rate_shows_that_bare_times_are_milliseconds(save):
-    assert read_recording(save(text("time,x,y", np.arange(1000) / 2, NOISE)), 2000).rate_hz == 2000
+    path = save(text("time,x,y", np.arange(1000) / 2, NOISE))
+    assert (read_recording(path).rate_hz, read_recording(path, 2000).rate_hz) == (None, 2000)
 
 
 @pytest.mark.parametrize(
-    "line", ["Sample rate: 25.6 kHz", "# fs=25600", "Sampling Frequency (Hz),25600", "采样频率：25600Hz",
-             'Scan Rate,"25,600"', "Delta_X,3.90625E-5", "Sample interval: 39.0625 us"],
-)  # fmt: skip
+    "line",
+    [
+        "Sample rate: 25.6 kHz",
+        "# fs=25600",
+        "Sampling Frequency (Hz),25600",
+        "采样频率：25600Hz",
+        'Scan Rate,"25,600"',
+        "Delta_X,3.90625E-5",
+        "Sample interval: 39.0625 us",
+    ],
+)
 def test_a_preamble_gives_the_rate(line, save):
     for header in ("x,y", ""):
         found = read_recording(save(f"{line}\n{text(header, NOISE)}"))
@@ -138,9 +166,14 @@ def test_mat_4_and_7_3_are_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("array", "message"),
-    [(np.fft.rfft(NOISE[:, 0]), "spectrum"), (np.zeros((4, 5, 6)), "shape"), (np.zeros(0), "no samples"),
-     (np.array([{}], object), "cannot be read"), (np.arange(100.0), "only time or index")],
-)  # fmt: skip
+    [
+        (np.fft.rfft(NOISE[:, 0]), "spectrum"),
+        (np.zeros((4, 5, 6)), "shape"),
+        (np.zeros(0), "no samples"),
+        (np.array([{}], object), "cannot be read"),
+        (np.arange(100.0), "only time or index"),
+    ],
+)
 def test_an_array_that_is_no_signal_is_refused(array, message, tmp_path):
     np.save(path := tmp_path / "a.npy", array)
     with pytest.raises(ValvewatchError, match=message):
@@ -186,11 +219,21 @@ def test_tdms_counts_with_an_unknown_scale_are_refused(tmp_path):
 def write_uff(path, func_type, binary):
     for node, data in enumerate(NOISE.T.astype(float), 1):
         function = pyuff.prepare_58(
-            binary=binary, func_type=func_type, rsp_node=node, rsp_dir=3, ref_node=1, ref_dir=3,
-            rsp_ent_name="pump", data=data, x=np.arange(1000) / 25600, abscissa_spacing=1,
-            abscissa_spec_data_type=17, ordinate_spec_data_type=12, orddenom_spec_data_type=0,
+            binary=binary,
+            func_type=func_type,
+            rsp_node=node,
+            rsp_dir=3,
+            ref_node=1,
+            ref_dir=3,
+            rsp_ent_name="pump",
+            data=data,
+            x=np.arange(1000) / 25600,
+            abscissa_spacing=1,
+            abscissa_spec_data_type=17,
+            ordinate_spec_data_type=12,
+            orddenom_spec_data_type=0,
             ordinate_axis_units_lab="g",
-        )  # fmt: skip
+        )
         pyuff.UFF(str(path)).write_sets(function, "add")
     return path
 

@@ -14,7 +14,7 @@ import xlwt
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from trainer.readers import read_recording, read_table
+from trainer.readers import read_manifest, read_recording, read_table
 
 
 def delimited(rows, separator=",", ending="\n", encoding="utf-8", **dialect):
@@ -229,3 +229,27 @@ def test_a_resaved_recording_reads_the_same(kind, save, small_blocks):
     recording = read_recording(save(RECORDINGS[kind](signals, 2000), "export"))
     assert recording.rate_hz == 2000
     np.testing.assert_array_equal(recording.read(), noise.astype(np.float32))
+
+
+def test_resaved_tables_give_identical_predictions(valve, valvewatch, save):
+    frame = pd.read_csv(valve.data)
+    frame = frame.dropna().iloc[:: len(frame) // 40]
+    rows = rows_of(frame)
+    expected = valvewatch("predict", valve.bundle, save(delimited(rows))).stdout
+    assert len({line.split(",")[0] for line in expected.splitlines()[1:]}) > 1
+    for kind, resave in TABLES.items():
+        assert valvewatch("predict", valve.bundle, save(resave(rows))).stdout == expected, kind
+
+
+def test_resaved_recordings_give_identical_predictions(pump, valvewatch, save):
+    recording = read_manifest(pump.data)[-1].open()
+    names = [f"{c.name or f'#{i}'} [{c.unit or ''}]" for i, c in enumerate(recording.channels)]
+    signals = pd.DataFrame(recording.read()[:5000].astype(float).round(5), columns=names)
+    rate_hz = int(recording.rate_hz)
+    expected = valvewatch(
+        "predict", pump.bundle, save(delimited(in_seconds(signals, rate_hz)))
+    ).stdout
+    assert len(expected.splitlines()) > 2
+    for kind, resave in RECORDINGS.items():
+        path = save(resave(signals, rate_hz))
+        assert valvewatch("predict", pump.bundle, path).stdout == expected, kind

@@ -16,8 +16,10 @@ def written(columns):
 def test_formulas_stay_text_in_headers_and_cells_and_numbers_stay_numbers():
     cells = ["=SUM(A1)", "+x", "-2+3", "@a", " =1", "\tx", "-1", "+2.5e3", "a=b"]
     assert [row[0] for row in written({"=name": np.array(cells)})] == [
-        "'=name", *(f"'{cell}" for cell in cells[:6]), *cells[6:],
-    ]  # fmt: skip
+        "'=name",
+        *(f"'{cell}" for cell in cells[:6]),
+        *cells[6:],
+    ]
 
 
 def test_missing_values_are_empty_cells():

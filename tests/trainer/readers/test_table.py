@@ -18,31 +18,91 @@ HEADERS = {
     "one column": ("inlet temp\n1.5\n2\n", {"inlet temp": ["1.5", "2"]}),
     "one column of decimal commas": ("t\n1,5\n2,25\n", {"t": ["1.5", "2.25"]}),
     "no header": ("1,x\n2,y\n", {"column 1": ["1", "2"], "column 2": ["x", "y"]}),
-    "only words": ("Inspection\n\nv,rust\nV1,none\nV2,bad rust\n", {"v": ["V1", "V2"], "rust": ["none", "bad rust"]}),
-    "numbers as names": ("id,10,20\n1,.5,.6\n2,.7,.8\n", {"id": ["1", "2"], "10": ["0.5", "0.7"], "20": ["0.6", "0.8"]}),
+    "only words": (
+        "Inspection\n\nv,rust\nV1,none\nV2,bad rust\n",
+        {"v": ["V1", "V2"], "rust": ["none", "bad rust"]},
+    ),
+    "numbers as names": (
+        "id,10,20\n1,.5,.6\n2,.7,.8\n",
+        {"id": ["1", "2"], "10": ["0.5", "0.7"], "20": ["0.6", "0.8"]},
+    ),
     "pandas' default names": ("0,1\n.5,.6\n.7,.8\n", {"0": ["0.5", "0.7"], "1": ["0.6", "0.8"]}),
-    "blank corner": (",ok,leak\nok,0,1\nleak,9,0\n", {"column 1": ["ok", "leak"], "ok": ["0", "9"], "leak": ["1", "0"]}),
-    "blank corner, numbered classes": (",1,0\n1,0,9\n0,1,0\n", {"column 1": ["1", "0"], "1": ["0", "1"], "0": ["9", "0"]}),
+    "blank corner": (
+        ",ok,leak\nok,0,1\nleak,9,0\n",
+        {"column 1": ["ok", "leak"], "ok": ["0", "9"], "leak": ["1", "0"]},
+    ),
+    "blank corner, numbered classes": (
+        ",1,0\n1,0,9\n0,1,0\n",
+        {"column 1": ["1", "0"], "1": ["0", "1"], "0": ["9", "0"]},
+    ),
     "commented": ("# made by a script\n# a b\n1 2\n3 4\n", {"a": ["1", "3"], "b": ["2", "4"]}),
-    "R row names": ('"a" "b"\n"1" 5 6\n"2" 7 8\n', {"column 1": ["1", "2"], "a": ["5", "7"], "b": ["6", "8"]}),
-    "two rows": ("id,temp,,flow,\n,in,out,in,out\n1,2,3,4,5\n", {"id": ["1"], "temp in": ["2"], "temp out": ["3"], "flow in": ["4"], "flow out": ["5"]}),
-    "units and more": ("logger,x,7\nt,u,v\ns,V,V\n,Avg,Avg\n1,2,3\n4,5,6\n", {"t": ["1", "4"], "u": ["2", "5"], "v": ["3", "6"]}),
+    "R row names": (
+        '"a" "b"\n"1" 5 6\n"2" 7 8\n',
+        {"column 1": ["1", "2"], "a": ["5", "7"], "b": ["6", "8"]},
+    ),
+    "two rows": (
+        "id,temp,,flow,\n,in,out,in,out\n1,2,3,4,5\n",
+        {"id": ["1"], "temp in": ["2"], "temp out": ["3"], "flow in": ["4"], "flow out": ["5"]},
+    ),
+    "units and more": (
+        "logger,x,7\nt,u,v\ns,V,V\n,Avg,Avg\n1,2,3\n4,5,6\n",
+        {"t": ["1", "4"], "u": ["2", "5"], "v": ["3", "6"]},
+    ),
     "units that are dashes": ("a,b,c\n-,-,\n1,2,x\n", {"a": ["1"], "b": ["2"], "c": ["x"]}),
     "letters under a title": ("Station,North\nt,a\n1,2\n3,4\n", {"t": ["1", "3"], "a": ["2", "4"]}),
+    "descriptions": (
+        "Time,TT01\nDescription,Inlet water\nUnit,°C\n2024-03-09,1\n",
+        {"Time": ["2024-03-09T00:00:00"], "TT01": ["1"]},
+    ),
+    "properties and no header": (
+        "Points,2\n\n1,2\n3,4\n",
+        {"column 1": ["1", "3"], "column 2": ["2", "4"]},
+    ),
+    "statistics": (
+        "time,a\n2024-03-09,1\n2024-03-09,2\n2024-03-09,3\nMax,3\nStandard deviation,1\n",
+        {"time": ["2024-03-09T00:00:00"] * 3, "a": ["1", "2", "3"]},
+    ),
     "ruled": ("a  b\n-----  -----\n1  2\n", {"a": ["1"], "b": ["2"]}),
-    "long preamble": ("".join(f"key {i};{i}\n" for i in range(60)) + "a;b;c\n1;2;3\n4;5;6\n", {"a": ["1", "4"], "b": ["2", "5"], "c": ["3", "6"]}),
-    "gaps in the first row": ("a,b,c\n---,---,---\n1,2,3\n", {"a": [None, "1"], "b": [None, "2"], "c": [None, "3"]}),
-    "words in the first row": ("a,b,s\nErr,Err,ok\n1.5,2.5,ok\n2.5,3.5,ok\n", {"a": [None, "1.5", "2.5"], "b": [None, "2.5", "3.5"], "s": ["ok"] * 3}),
+    "long preamble": (
+        "".join(f"key {i};{i}\n" for i in range(60)) + "a;b;c\n1;2;3\n4;5;6\n",
+        {"a": ["1", "4"], "b": ["2", "5"], "c": ["3", "6"]},
+    ),
+    "gaps in the first row": (
+        "a,b,c\n---,---,---\n1,2,3\n",
+        {"a": [None, "1"], "b": [None, "2"], "c": [None, "3"]},
+    ),
+    "words in the first row": (
+        "a,b,s\nErr,Err,ok\n1.5,2.5,ok\n2.5,3.5,ok\n",
+        {"a": [None, "1.5", "2.5"], "b": [None, "2.5", "3.5"], "s": ["ok"] * 3},
+    ),
     "phases": ("I (A),I (B),I (C)\n1,2,3\n", {"I (A)": ["1"], "I (B)": ["2"], "I (C)": ["3"]}),
     "same name twice": ("a,a\n1,2\n", {"a": ["1"], "a #2": ["2"]}),
-    "same name twice under a title": ("Station,North\na,a,b\n1,2,3\n", {"a": ["1"], "a #2": ["2"], "b": ["3"]}),
+    "same name twice under a title": (
+        "Station,North\na,a,b\n1,2,3\n",
+        {"a": ["1"], "a #2": ["2"], "b": ["3"]},
+    ),
     "line break in a name": ('"inlet\ntemp",b\n1,2\n', {"inlet temp": ["1"], "b": ["2"]}),
-    "last row mostly blank": ("v,a,b,s\nV1,1,2,ok\nV2,3,,\n", {"v": ["V1", "V2"], "a": ["1", "3"], "b": ["2", None], "s": ["ok", None]}),
-    "last row all gaps": ("v,a,b,c\nV1,1,2,3\nV2,Bad,,\n", {"v": ["V1", "V2"], "a": ["1", None], "b": ["2", None], "c": ["3", None]}),
-    "last row all words": ("a,b,s\n1.5,2.5,ok\n2.5,3.5,ok\n3.5,4.5,ok\nErr,Err,ok\n", {"a": ["1.5", "2.5", "3.5", None], "b": ["2.5", "3.5", "4.5", None], "s": ["ok"] * 4}),
-    "first cell of the last row a word": ("a,b\n1.5,2\n2.5,3\n3.5,4\nErr,5\n", {"a": ["1.5", "2.5", "3.5", None], "b": ["2", "3", "4", "5"]}),
-    "valves numbered with a hash": ("v,a,b\n#1,1,2\n#2,3,4\n", {"v": ["#1", "#2"], "a": ["1", "3"], "b": ["2", "4"]}),
-}  # fmt: skip
+    "last row mostly blank": (
+        "v,a,b,s\nV1,1,2,ok\nV2,3,,\n",
+        {"v": ["V1", "V2"], "a": ["1", "3"], "b": ["2", None], "s": ["ok", None]},
+    ),
+    "last row all gaps": (
+        "v,a,b,c\nV1,1,2,3\nV2,Bad,,\n",
+        {"v": ["V1", "V2"], "a": ["1", None], "b": ["2", None], "c": ["3", None]},
+    ),
+    "last row all words": (
+        "a,b,s\n1.5,2.5,ok\n2.5,3.5,ok\n3.5,4.5,ok\nErr,Err,ok\n",
+        {"a": ["1.5", "2.5", "3.5", None], "b": ["2.5", "3.5", "4.5", None], "s": ["ok"] * 4},
+    ),
+    "first cell of the last row a word": (
+        "a,b\n1.5,2\n2.5,3\n3.5,4\nErr,5\n",
+        {"a": ["1.5", "2.5", "3.5", None], "b": ["2", "3", "4", "5"]},
+    ),
+    "valves numbered with a hash": (
+        "v,a,b\n#1,1,2\n#2,3,4\n",
+        {"v": ["#1", "#2"], "a": ["1", "3"], "b": ["2", "4"]},
+    ),
+}
 
 
 @pytest.mark.parametrize("kind", HEADERS)
@@ -145,11 +205,21 @@ def test_a_thousands_point_late_in_a_long_file_is_not_a_decimal_point(save, smal
 @pytest.mark.parametrize(
     ("text", "message", "option", "expected"),
     [
-        ("a;b\n7;1\n1,234;2\n", r"column 'a': line 3: '1,234'.*--decimal", {"decimal": "."}, "1234"),
+        (
+            "a;b\n7;1\n1,234;2\n",
+            r"column 'a': line 3: '1,234'.*--decimal",
+            {"decimal": "."},
+            "1234",
+        ),
         ("a;b\n950;1\n980;1\n1.020;2\n", r"line 4: '1.020'.*--decimal", {"decimal": ","}, "1020"),
-        ("a,b\n01/02/2024,1\n02/01/2024,2\n", r"line 2: '01/02/2024'.*--dates", {"dates": "mdy"}, "2024-02-01T00:00:00"),
+        (
+            "a,b\n01/02/2024,1\n02/01/2024,2\n",
+            r"line 2: '01/02/2024'.*--dates",
+            {"dates": "mdy"},
+            "2024-02-01T00:00:00",
+        ),
     ],
-)  # fmt: skip
+)
 def test_ambiguity_names_the_place_and_the_option_that_settles_it(
     text, message, option, expected, save
 ):
