@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles, field, inspect, valve
+from trainer.cli import bundles, field, inspect, pump, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -39,3 +39,5 @@ for command in (
 
 simulate.add_command(valve.simulate_valve, "valve")
 train.add_command(valve.train_valve, "valve")
+simulate.add_command(pump.simulate_pump, "pump")
+train.add_command(pump.train_pump, "pump")

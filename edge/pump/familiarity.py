@@ -1,0 +1,34 @@
+"""How far a window's band levels lie from those of training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from edge.pump.arrays import Floats
+
+# A window may be called normal only if it is like the healthy data; a fault, like any data.
+HEALTHY, ANY = "healthy", "any"
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """Mahalanobis distance to the nearest of several running conditions, in units of the limit."""
+
+    mean: Floats  # (levels,)
+    whitening: Floats  # (levels, levels), over the limit
+    centres: Floats  # (conditions, levels), whitened
+
+    def distance(self, levels: Floats) -> Floats:
+        """(..., levels) -> (...). Above 1 is unfamiliar."""
+        offsets = ((levels - self.mean) @ self.whitening)[..., None, :] - self.centres
+        nearest: Floats = np.sqrt((offsets * offsets).sum(axis=-1).min(axis=-1))
+        return nearest
+
+    def arrays(self, scope: str) -> dict[str, Floats]:
+        return {f"{scope}_{name}": array for name, array in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], scope: str) -> Self:
+        return cls(*(arrays[f"{scope}_{name}"] for name in ("mean", "whitening", "centres")))

@@ -1,0 +1,182 @@
+"""The views of a window that the members see. Training and gateways run this same code.
+
+No one view transfers to every speed and machine, so there are several, all from one FFT a channel.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.pump.arrays import Floats, Indices
+from edge.pump.measures import centre, dot
+from edge.pump.resample import resample
+
+SHORTEST_WINDOW = 256
+FRAMES = 12  # an envelope's length is a multiple of this, for the recurrent members
+_USABLE_BAND = 0.9  # of Nyquist; above it, converters' anti-alias filters differ
+_SPECTRUM_BANDS = 120
+_OUTLINE_BANDS = 24
+_LEVEL_BANDS, _MOST_LEVELS = 60, 240  # a channel, and in all
+_ENVELOPE_BANDS = 8
+_SEQUENCE_POINTS = 144
+_SEQUENCE_S = 0.15  # a few shaft turns; longer spans would blur the impacts
+_MODULATION_BINS = 128
+_MODULATION_HZ = 400.0  # bearing fault frequencies and their first harmonics
+_TAPERED = 0.02  # of the window, at each end
+_QUANTILES = (0.1, 0.5, 0.75, 0.9, 0.97, 1.0)
+_PAIRS = np.flatnonzero(np.tri(_ENVELOPE_BANDS))
+_TINY = 1e-30
+
+
+class Views(NamedTuple):
+    """Each is (..., channels, ...), in natural logarithms."""
+
+    spectrum: Floats  # (bands,) power density
+    shape: Floats  # (bands,) the spectrum without its level
+    outline: Floats  # (bands,) a coarse shape
+    statistics: Floats  # (n,) of the waveform and of the envelopes
+    envelopes: Floats  # (bands, points) each band's envelope over its mean
+    modulation: Floats  # (bins,) the spectrum of the mean envelope
+    condition: Floats  # (bands,) a coarse spectrum, for the coach
+
+    def features(self) -> Floats:
+        """(..., features): all views side by side."""
+        lead = self.spectrum.shape[:-2]
+        return np.concatenate([view.reshape(*lead, -1) for view in self], -1, dtype=np.float32)
+
+
+class Place(NamedTuple):
+    """Where a view lies among the features, and its shape."""
+
+    columns: slice
+    shape: tuple[int, ...]
+
+
+class FrontEnd:
+    """Sizes follow from the rate and the window; any number of channels will do.
+
+    Its input is (..., channels, samples) without a mean, one window long at this rate or a higher.
+    """
+
+    def __init__(self, rate_hz: float, window: int):
+        self.rate_hz, self.window = rate_hz, window
+        window_s = window / rate_hz
+        band_bins = int(_USABLE_BAND * window / 2) // _ENVELOPE_BANDS
+        self._bands = _Pool(band_bins * _ENVELOPE_BANDS, _SPECTRUM_BANDS)
+        self.band_hz = (self._bands.centres + 1) / window_s
+        self._outline = _averager(len(self.band_hz), _OUTLINE_BANDS)
+        self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
+
+        self._points = _fast_length(math.ceil(1.1 * band_bins))
+        rim = round(_TAPERED * self._points)
+        inner = self._points - 2 * rim
+        self._inner = slice(rim, rim + inner)
+        self._ranks = np.array([round(share * (inner - 1)) for share in _QUANTILES])
+
+        length = min(_SEQUENCE_POINTS, inner // FRAMES * FRAMES)
+        wanted = round(_SEQUENCE_S / window_s * self._points / length)
+        self._step = min(max(1, wanted), inner // length)
+        start = (inner - length * self._step) // 2
+        self._sequence = slice(start, start + length * self._step)
+        reach = max(_SEQUENCE_POINTS // 2, round(_MODULATION_HZ * window_s))
+        self._lines = _Pool(min(reach, inner // 2), _MODULATION_BINS)
+
+    def layout(self, channels: int) -> dict[str, Place]:
+        places, start = {}, 0
+        views = self.views(np.zeros((channels, self.window), np.float32))
+        for name, view in zip(Views._fields, views, strict=True):
+            places[name] = Place(slice(start, start + view.size), view.shape)
+            start += view.size
+        return places
+
+    def spectrum(self, centred: Floats) -> Floats:
+        return self._transform(centred)[2]
+
+    def levels(self, spectrum: Floats) -> Floats:
+        """(..., levels): the band levels of all channels, which familiarity is judged on."""
+        *lead, channels, bands = spectrum.shape
+        most = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
+        return np.log(np.exp(spectrum) @ _averager(bands, most)).reshape(*lead, -1)
+
+    def views(self, centred: Floats) -> Views:
+        wave, bins, spectrum = self._transform(centred)
+        shape = centre(spectrum)
+        # A band's bins, moved down to zero frequency, are its analytic signal.
+        analytic = np.fft.ifft(bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1), self._points)
+        envelopes = np.abs(analytic)[..., self._inner]
+        points = envelopes.shape[-1]
+        envelopes = envelopes / (envelopes.sum(axis=-1, keepdims=True) / points + _TINY)
+        logs = np.log(envelopes + 0.05)
+        sequence = logs[..., self._sequence]
+        if self._step > 1:
+            sequence = sequence.reshape(*logs.shape[:-1], -1, self._step).mean(axis=-1)
+        lines = np.fft.rfft(envelopes.sum(axis=-2), norm="ortho")[..., 1 : self._lines.size + 1]
+        line_power = self._lines.mean(np.abs(lines) ** 2) / _ENVELOPE_BANDS**2
+        return Views(
+            spectrum=spectrum,
+            shape=shape,
+            outline=shape @ self._outline,
+            statistics=self._statistics(wave, logs),
+            envelopes=sequence,
+            modulation=np.log(line_power + 0.02),
+            condition=spectrum @ self._condition,
+        )
+
+    def _transform(self, centred: Floats) -> tuple[Floats, Floats, Floats]:
+        """The tapered wave at this rate, its usable bins, and its log power in bands."""
+        wave = resample(centred * _taper(centred.shape[-1]), self.window)
+        bins = np.fft.rfft(wave, norm="ortho")[..., 1 : self._bands.size + 1]
+        return wave, bins, np.log(self._bands.mean(np.abs(bins) ** 2) + _TINY)
+
+    def _statistics(self, wave: Floats, logs: Floats) -> Floats:
+        """The envelopes' quantiles and covariances; kurtosis, crest factor and skew."""
+        lead = wave.shape[:-1]
+        quantiles = np.sort(logs).take(self._ranks, axis=-1).reshape(*lead, -1)
+        # An impact lifts all bands at once, and flow noise does not.
+        swings = centre(logs)
+        together = (swings @ swings.swapaxes(-1, -2)).reshape(*lead, -1).take(_PAIRS, axis=-1)
+        unit = wave / np.sqrt(dot(wave, wave) / self.window + _TINY)[..., None]
+        squares = unit * unit
+        whole = np.empty((*lead, 3), np.float32)
+        whole[..., 0] = dot(squares, squares) / self.window
+        whole[..., 1] = squares.max(axis=-1)
+        whole[..., 2] = np.abs(dot(squares, unit)) / self.window
+        return np.concatenate([quantiles, together / logs.shape[-1], np.log1p(whole)], axis=-1)
+
+
+class _Pool:
+    """Averages `size` values down to at most `most` equal bands."""
+
+    def __init__(self, size: int, most: int):
+        count = min(size, most)
+        edges: Indices = np.arange(count + 1) * size // count
+        self.size, self._starts = size, edges[:-1]
+        self._widths = np.diff(edges).astype(np.float32)
+        self.centres = self._starts + (self._widths - 1) / 2
+
+    def mean(self, values: Floats) -> Floats:
+        if self.size == len(self._starts):
+            return values
+        return np.add.reduceat(values, self._starts, axis=-1) / self._widths
+
+
+@lru_cache(maxsize=16)
+def _averager(size: int, most: int) -> Floats:
+    """A pool as a matrix, which is quicker for few values."""
+    return _Pool(size, most).mean(np.eye(size, dtype=np.float32))
+
+
+def _fast_length(least: int) -> int:
+    """The first length from `least` on with no prime factor above 5, where FFTs are fastest."""
+    while 30 ** least.bit_length() % least:
+        least += 1
+    return least
+
+
+@lru_cache(maxsize=16)
+def _taper(n: int) -> Floats:
+    """A Tukey window. It is light, so that an impact near an end still counts."""
+    from_end = np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (_TAPERED * n)
+    return (np.sin(np.pi / 2 * np.minimum(from_end, 1)) ** 2).astype(np.float32)

@@ -1,0 +1,68 @@
+"""Runs the int8 ensemble in the TFLite interpreter."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edge.errors import ValvewatchError
+from edge.pump.arrays import Floats
+
+FEATURE_LIMIT = 6.0  # deviations; the same in training, so that int8 saturates where float does
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Standardizes features by their training statistics."""
+
+    mean: Floats
+    gain: Floats
+
+    def __call__(self, features: Floats) -> Floats:
+        return ((features - self.mean) * self.gain).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+
+
+class Outputs(NamedTuple):
+    scores: Floats  # (..., classes) the weighted, sharpened sum of log-probabilities
+    members: Floats  # (..., members, classes) log-probabilities
+    weights: Floats  # (..., members, 1)
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return shares
+
+
+class Graph:
+    """One window at a time. An instance belongs to one thread."""
+
+    def __init__(self, flatbuffer: bytes):
+        runtime = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
+        tflite = import_module(f"{runtime}.interpreter")
+        # The XNNPACK delegate would copy the weights and write to stderr.
+        resolver = tflite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        try:
+            self._interpreter = tflite.Interpreter(
+                model_content=flatbuffer, num_threads=1, experimental_op_resolver_type=resolver
+            )
+            self._interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            raise ValvewatchError(f"{runtime} cannot load the bundle's graph: {error}") from error
+        (self._input,) = map(self._port, self._interpreter.get_input_details())
+        # The converter reorders outputs, but their shapes tell them apart.
+        details = self._interpreter.get_output_details()
+        details.sort(key=lambda detail: (len(detail["shape"]), -detail["shape"][-1]))
+        self._outputs = list(map(self._port, details))
+
+    def __call__(self, scaled: Floats) -> Outputs:
+        tensor, step, zero = self._input
+        tensor()[0] = np.rint(scaled / step + zero).clip(-128, 127)
+        self._interpreter.invoke()
+        return Outputs(*((tensor()[0] - zero) * step for tensor, step, zero in self._outputs))
+
+    def _port(self, detail: dict[str, Any]) -> tuple[Any, Floats, Floats]:
+        step, zero = (np.array([value], np.float32) for value in detail["quantization"])
+        return self._interpreter.tensor(detail["index"]), step, zero

@@ -1,0 +1,90 @@
+"""A pump bundle, ready to diagnose windows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from edge.bundle import Bundle
+from edge.decision import NO_CLASS, Quality, Verdict, cheapest
+from edge.errors import ValvewatchError
+from edge.pump.arrays import Floats
+from edge.pump.familiarity import ANY, HEALTHY, Familiarity
+from edge.pump.frontend import FrontEnd
+from edge.pump.graph import Graph, Scaling, softmax
+from edge.pump.measures import centre, dot
+from edge.pump.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE, PumpSpec
+
+# Runtimes and processors round int8 arithmetic differently, by up to a tenth in probability.
+_PROBABILITY_TOLERANCE = 0.2
+_DISTANCE_TOLERANCE = 0.02
+
+
+class PumpModel:
+    def __init__(self, bundle: Bundle):
+        self.bundle = bundle
+        self.spec = PumpSpec.model_validate(bundle.manifest.spec)
+        self.rate_hz, self.window = self.spec.rate_hz, self.spec.window
+        self.channels = self.spec.channels
+        self.names = bundle.manifest.classes.names
+        self._costs = bundle.manifest.classes.cost_matrix
+        self._front_end = FrontEnd(self.rate_hz, self.window)
+        self._stopped_power = np.square(self.spec.stopped_rms)
+        arrays: Mapping[str, Any] = bundle.arrays(FAMILIARITY_FILE)
+        self._healthy = Familiarity.from_arrays(arrays, HEALTHY)
+        self._graph = None
+        if not bundle.manifest.baseline:
+            self._any = Familiarity.from_arrays(arrays, ANY)
+            arrays = bundle.arrays(SCALING_FILE)
+            self._scaling = Scaling(**arrays)
+            self._graph = Graph(bundle.read(GRAPH_FILE))
+
+    def training_ranges(self) -> dict[str, tuple[float, float]]:
+        """Each channel's least and most RMS in training, in its unit, by name or else position."""
+        names = [channel.name or str(i) for i, channel in enumerate(self.channels)]
+        return dict(zip(names, self.spec.running_rms, strict=True))
+
+    def diagnose(self, centred: Floats, evidence: dict[str, Any]) -> Verdict:
+        """Judge a sound window, (channels, samples) in the model's units, and add to `evidence`."""
+        if (dot(centred, centred) < self._stopped_power * centred.shape[1]).all():
+            return Verdict(self.names, Quality.STOPPED, evidence=evidence)
+        levels, probabilities = self._infer(centred, evidence)
+        predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
+        distance = float((self._any if predicted else self._healthy).distance(levels))
+        if not distance < np.inf:
+            return Verdict(self.names, Quality.SENSOR_FAULT, evidence=evidence)
+        evidence["familiarity"] = {"distance": round(distance, 3), "limit": 1.0}
+        if distance <= 1:
+            return Verdict(self.names, Quality.GOOD, predicted, probabilities, evidence)
+        predicted = predicted if self._graph else NO_CLASS
+        return Verdict(self.names, Quality.UNFAMILIAR, predicted, probabilities, evidence)
+
+    def self_test(self) -> None:
+        """Raise unless stored raw windows give what they gave on the workstation."""
+        answers: Mapping[str, Any] = self.bundle.arrays(ANSWERS_FILE)
+        for window, distance, expected in zip(
+            answers["windows"], answers["distances"], answers["probabilities"], strict=True
+        ):
+            levels, probabilities = self._infer(centre(window), {})
+            if not (
+                np.allclose(self._healthy.distance(levels), distance, rtol=_DISTANCE_TOLERANCE)
+                and np.allclose(probabilities, expected, rtol=0, atol=_PROBABILITY_TOLERANCE)
+            ):
+                raise ValvewatchError(
+                    f"model {self.bundle.id} fails its known answers on this machine; "
+                    "install the same valvewatch version here as on the workstation"
+                )
+
+    def _infer(self, centred: Floats, evidence: dict[str, Any]) -> tuple[Floats, list[float]]:
+        """Band levels and class probabilities. A baseline has none of the latter."""
+        if self._graph is None:
+            return self._front_end.levels(self._front_end.spectrum(centred)), []
+        views = self._front_end.views(centred)
+        outputs = self._graph(self._scaling(views.features()))
+        votes, weights = outputs.members.argmax(axis=1).tolist(), outputs.weights[:, 0].tolist()
+        evidence["members"] = [
+            {"name": name, "vote": self.names[vote], "weight": round(weight, 3)}
+            for name, vote, weight in zip(self.spec.members, votes, weights, strict=True)
+        ]
+        probabilities = softmax(outputs.scores.astype(np.float64))
+        return self._front_end.levels(views.spectrum), probabilities.tolist()

@@ -1,0 +1,66 @@
+"""`simulate pump` and `train pump`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainer.cli.options import FILE, NEW_PATH, POSITIVE, comma_list, seed_option, train_options
+from trainer.cli.reading import read_options
+
+if TYPE_CHECKING:
+    from trainer.classes import ClassOptions
+
+
+@click.command()
+@click.option("--out", type=NEW_PATH, required=True, metavar="DIR", help="New folder.")
+@click.option("--runs", type=click.IntRange(1, 1000), default=20, metavar="N", show_default=True)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(1.19, 600),
+    default=5.95,
+    metavar="S",
+    show_default=True,
+    help="Of each state in each run.",
+)
+@seed_option
+def simulate_pump(out: Path, runs: int, seconds: float, seed: int) -> None:
+    """Synthetic pump vibration: WAV files and their manifest."""
+    from trainer.pump.simulator import simulate_pump as simulate
+
+    click.echo(f"Wrote {simulate(out, seed, runs, seconds)}: {runs} runs of synthetic data")
+
+
+@click.command()
+@click.argument("manifest", type=FILE)
+@train_options
+@click.option(
+    "--rate",
+    "rate_hz",
+    type=POSITIVE,
+    metavar="HZ",
+    help="The model's rate; by default the lowest.",
+)
+@click.option("--window", type=int, metavar="N", help="In samples; by default up to 1.19 s.")
+@click.option("--channels", metavar="A,B", callback=comma_list, help="Names, or positions from 0.")
+@click.option(
+    "--members",
+    default="mlp,cnn,lstm",
+    show_default=True,
+    metavar="A,B",
+    callback=comma_list,
+    help="Kinds of member: mlp, cnn, lstm, gru.",
+)
+@read_options
+def train_pump(manifest: Path, out: Path, class_options: "ClassOptions", **given: Any) -> None:
+    """Fit the ensemble, or a baseline, to the recordings that MANIFEST lists."""
+    from codegen.modeldir import REPORT_FILE
+    from trainer.pump.options import PumpOptions
+    from trainer.pump.training import train_pump as train
+    from trainer.readers import read_manifest
+
+    results = train(read_manifest(manifest), out, PumpOptions(classes=class_options, **given))
+    for warning in results.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(results.summary())
+    click.echo(f"Wrote {out}; see {out / REPORT_FILE}")

@@ -1,0 +1,1 @@
+"""Training the pump ensemble: data, members, coach, evaluation and report."""

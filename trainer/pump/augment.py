@@ -1,0 +1,63 @@
+"""Changes to a batch of views that leave the fault what it is.
+
+A batch is (windows, channels, ...) in standard deviations, and its targets (windows, classes).
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from edge.pump.arrays import Floats
+
+Batch: TypeAlias = tuple[Floats, Floats]
+# The third argument is how many deviations one decibel is.
+Augmentation: TypeAlias = Callable[[Floats, Floats, float, np.random.Generator], Batch]
+
+_GAIN_DB, _TILT_DB = 6.0, 3.0
+_SPEED_RATIO = 1.5
+_ALIKE = 8  # windows that share one draw of a speed
+_RIPPLES = np.arange(1, 25)
+
+
+def mixup(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """Blends of two windows, for states between those that were recorded."""
+    share = rng.beta(0.4, 0.4, (len(views), 1)).astype(np.float32)
+    wide = share.reshape(-1, *[1] * (views.ndim - 1))
+    return views * wide + views[::-1] * (1 - wide), targets * share + targets[::-1] * (1 - share)
+
+
+def remount(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """Another gain and tilt of a spectrum, as a sensor has after it is refitted."""
+    gain_db, tilt_db = (rng.normal(0, size, (len(views), 1, 1)) for size in (_GAIN_DB, _TILT_DB))
+    change_db = gain_db + tilt_db * np.linspace(-1, 1, views.shape[-1])
+    return views + (per_db * change_db).astype(np.float32), targets
+
+
+def strangers(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """A quarter of the spectra become those of unknown machines, with no class preferred.
+
+    A spectrum is mostly its machine's resonances. A member that has learned to abstain on foreign
+    ones leaves the decision to the envelope members instead of outvoting them.
+    """
+    count = len(views) // 4
+    size_db = np.exp(rng.uniform(math.log(3), math.log(12), (count, 1, 1)))
+    amplitudes = rng.standard_normal((count, views.shape[1], len(_RIPPLES))) / _RIPPLES**0.5
+    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, views.shape[-1])))
+    views, targets = views.copy(), targets.copy()
+    views[:count] *= rng.uniform(0, 1, (count, 1, 1))
+    views[:count] += per_db * size_db * (amplitudes @ waves)
+    targets[:count] = 1 / targets.shape[1]
+    return views, targets
+
+
+def change_speed(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """Envelopes run faster or slower and start elsewhere; their resonances stay where they are."""
+    points, changed = views.shape[-1], np.empty_like(views)
+    for first in range(0, len(views), _ALIKE):
+        middle, speed = rng.uniform(0.2, 0.8) * points, _SPEED_RATIO ** rng.uniform(-1, 1)
+        at = np.rint(middle + (np.arange(points) - points / 2) * speed).astype(int)
+        mirrored = points - 1 - np.abs(points - 1 - np.abs(at))
+        changed[first : first + _ALIKE] = views[first : first + _ALIKE].take(mirrored, axis=-1)
+    return changed, targets

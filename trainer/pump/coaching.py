@@ -1,0 +1,87 @@
+"""Trains candidate coaches, and decides on held-out data how far to trust the best."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.decision import Classes, cheapest
+from edge.pump.arrays import Floats
+from trainer.metrics import score
+from trainer.pump.coach import Coach, Experience, Policy, combine
+from trainer.pump.splits import clearly_less
+
+# An average of members is too soft for a 10:1 decision. Fitted freely on a few hard groups, the
+# factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
+SHARPENINGS = (3.0, 3.5, 2.5, 4.0, 2.0)
+RESTRAINTS = (0.02, 0.004)
+_TRUSTS = (0.5, 1.0)
+_STEPS = 150
+
+
+@dataclass(frozen=True)
+class Coaching:
+    sharpening: float
+    trust: float  # the share of the actor's offsets that is used; 0 keeps the prior
+    policy: Policy  # learned from all folds
+    by_fold: Mapping[int, Policy]  # each learned without that fold
+    weights: Floats  # (n, members) of the judged windows, each by its fold's policy
+    explored: Floats  # the same for the best learned policy in full, trusted or not
+
+    def probabilities(self, judged: Experience) -> Floats:
+        return combine(judged.opinions, self.weights, self.sharpening)
+
+
+def coach_team(
+    coach: Coach,
+    practice: Experience,
+    judged: Experience,
+    classes: Classes,
+    rng: np.random.Generator,
+    restraints: Sequence[float] = RESTRAINTS,
+) -> Coaching:
+    """Learn from `practice`, and choose on `judged` with each fold left out of its own coach."""
+    costs, folds = classes.cost_matrix, np.unique(judged.part).tolist()
+    prior, blank = coach.weigh(judged.condition, judged.opinions, 0.0), coach.untrained(rng)
+    best = Coaching(SHARPENINGS[0], 0.0, blank, dict.fromkeys(folds, blank), prior, prior)
+    # Without both healthy and faulty windows to answer for, one-sided answers would win.
+    if len(folds) < 2 or not 0 < np.count_nonzero(judged.labels) < len(judged.labels):
+        return best
+
+    def cost(coaching: Coaching) -> float:
+        return float(mistake_costs(coaching.probabilities(judged), judged, costs).mean())
+
+    unlearned = min((replace(best, sharpening=factor) for factor in SHARPENINGS), key=cost)
+    if prior.shape[1] == 1:
+        return unlearned
+    sharpening, candidates = unlearned.sharpening, []
+    for restraint in restraints:
+        by_fold, weights = {}, np.empty((len(_TRUSTS), *prior.shape))
+        for fold in folds:
+            others, rows = practice.where(practice.part != fold), judged.part == fold
+            by_fold[fold] = coach.learn(others, sharpening, restraint, _STEPS, rng)
+            for i, trust in enumerate(_TRUSTS):
+                weights[i, rows] = coach.weigh(judged.condition[rows], judged.opinions[rows], trust)
+        candidates += [
+            Coaching(sharpening, trust, by_fold[folds[0]], by_fold, own, weights[-1])
+            for trust, own in zip(_TRUSTS, weights, strict=True)
+        ]
+    rival = unlearned.probabilities(judged)
+    proven = [c for c in candidates if improves(c.probabilities(judged), rival, judged, classes)]
+    best = min(proven or candidates, key=cost)
+    best = replace(
+        best, policy=coach.learn(practice, sharpening, best.policy.restraint, _STEPS, rng)
+    )
+    return best if proven else replace(best, trust=0.0, weights=prior)
+
+
+def mistake_costs(probabilities: Floats, judged: Experience, costs: NDArray[np.float64]) -> Floats:
+    return costs[judged.labels, cheapest(probabilities, costs)]
+
+
+def improves(probabilities: Floats, rival: Floats, judged: Experience, classes: Classes) -> bool:
+    """Clearly cheaper than `rival`, and not by merely alarming more."""
+    costs = [mistake_costs(p, judged, classes.cost_matrix) for p in (probabilities, rival)]
+    f1 = [score(judged.labels, p.argmax(axis=1), classes).macro_f1 for p in (probabilities, rival)]
+    return f1[0] >= f1[1] and clearly_less(costs[0], costs[1], judged.recording)

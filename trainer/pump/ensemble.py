@@ -1,0 +1,204 @@
+"""The paper's steps iii to ix: search, rough training, coaching, fine training and the refit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen.pump.framework import keras
+from codegen.pump.takes import crop, tile
+from edge.decision import Classes
+from edge.pump.arrays import Floats
+from edge.pump.frontend import FrontEnd
+from edge.pump.graph import Scaling
+from trainer.progress import progress
+from trainer.pump.coach import Coach, Experience, Policy, combine, prior_logits, state_of
+from trainer.pump.coaching import RESTRAINTS, SHARPENINGS, Coaching, coach_team, improves
+from trainer.pump.examples import Examples, fit_scaling, join_views
+from trainer.pump.learner import Weights
+from trainer.pump.members import Design, default_designs
+from trainer.pump.results import Trial
+from trainer.pump.splits import TEST, Split, clearly_less
+from trainer.pump.team import LEAST_LOG_PROBABILITY, Member, Team
+
+_LEAST_CROPS, _MOST_CROPS = 2400, 5000
+_QUICK_EFFORT = 0.3
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The members of every fold after one stage of training, and their coach."""
+
+    weights: dict[int, list[Weights]]
+    practice: Experience  # out-of-fold crops, which the coach learns from
+    judged: Experience  # out-of-fold windows, which choices are made on
+    coaching: Coaching
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.coaching.probabilities(self.judged)
+
+
+class Trainer:
+    """Holds the features and the traced nets, which all stages share."""
+
+    def __init__(
+        self, split: Split, front_end: FrontEnd, classes: Classes, seed: int, quick: bool = False
+    ):
+        keras.utils.set_random_seed(seed)
+        self.split, self.classes, self.quick = split, classes, quick
+        self.rng = np.random.default_rng(seed)
+        self.layout = front_end.layout(len(split.takes[0].samples))
+        self._effort = _QUICK_EFFORT if quick else 1.0
+        tiles = tile(split.takes, front_end.window)
+        count = int(np.clip(3 * len(tiles), _LEAST_CROPS, _MOST_CROPS))
+        crops = crop(split.takes, front_end.window, count, self.rng)
+        self.windows = Examples.of(tiles, split.part, front_end, classes)
+        self.crops = Examples.of(crops, split.part, front_end, classes)
+        self._condition = self.layout["condition"].columns
+        self._for_coach = fit_scaling(self.crops.features[self.crops.part != TEST], self.layout)
+        self._scalings: dict[int | None, Scaling] = {}
+        self.trials: list[Trial] = []
+        self.curves: dict[str, list[float]] = {}
+
+    def recruit(self, kinds: Sequence[str]) -> None:
+        """Steps iii to v: one member for each view, its sizes chosen on the first fold."""
+        designs = default_designs(kinds)
+        if self.quick or not self.split.folds:
+            members = [self._member(design) for design in designs]
+        else:
+            with progress("Searching for each member's size", len(designs)) as advance:
+                members = [self._search(design, advance) for design in designs]
+        self.team = Team(members)
+        conditions = self._condition.stop - self._condition.start
+        self.coach = Coach(conditions, len(members), self.classes.cost_matrix)
+
+    def rough_stage(self) -> Stage:
+        return self._stage("Training the members on each fold", self._rough)
+
+    def fine_stage(self, rough: Stage) -> Stage:
+        def train(fold: int) -> None:
+            self.team.restore(rough.weights[fold])
+            others = rough.practice.where(rough.practice.part != fold)
+            self._fine(fold, rough.coaching, rough.coaching.by_fold[fold], others)
+
+        return self._stage("Fine training under the coach", train)
+
+    def fine_helps(self, fine: Stage, rough: Stage) -> bool:
+        return improves(fine.probabilities, rough.probabilities, rough.judged, self.classes)
+
+    def test(self, stage: Stage) -> tuple[Experience, Floats]:
+        """Step ix: the test part through the first fold's members, and its probabilities."""
+        fold, coaching = self.split.folds[0], stage.coaching
+        self.team.restore(stage.weights[fold])
+        self.coach.adopt(coaching.policy)
+        tested = self._experience(self.windows.where(self.windows.part == TEST), fold)
+        weights = self.coach.weigh(tested.condition, tested.opinions, coaching.trust)
+        return tested, combine(tested.opinions, weights, coaching.sharpening)
+
+    def refit(self, rough: Stage | None, fine: Stage | None) -> tuple[Any, Scaling]:
+        """The model to ship, trained on everything as far as the last stage given."""
+        with progress("Training the members on all the data"):
+            self._rough(None)
+            if rough and fine:
+                self._fine(None, rough.coaching, rough.coaching.policy, rough.practice)
+        if last := fine or rough:
+            self.coach.adopt(last.coaching.policy)
+            return self._graph(last.coaching.trust, last.coaching.sharpening), self._scaling(None)
+        return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
+
+    def training_rows(self, fold: int | None) -> Any:
+        """The crops that `fold` trains on; with None, all."""
+        return slice(None) if fold is None else ~np.isin(self.crops.part, (fold, TEST))
+
+    def _member(self, design: Design) -> Member:
+        return Member(design, self.layout, len(self.classes.names))
+
+    def _scaling(self, fold: int | None) -> Scaling:
+        if fold not in self._scalings:
+            scaling = fit_scaling(self.crops.features[self.training_rows(fold)], self.layout)
+            # One coach serves all folds, so its input must mean the same in each.
+            scaling.mean[self._condition] = self._for_coach.mean[self._condition]
+            scaling.gain[self._condition] = self._for_coach.gain[self._condition]
+            self._scalings[fold] = scaling
+        return self._scalings[fold]
+
+    def _training_set(self, fold: int | None) -> tuple[Floats, Any, Scaling]:
+        rows, scaling = self.training_rows(fold), self._scaling(fold)
+        return scaling(self.crops.features[rows]), self.crops.labels[rows], scaling
+
+    def _search(self, design: Design, advance: Callable[[], None]) -> Member:
+        """A validation fold is small, so another size must beat the default clearly."""
+        fold = self.split.folds[0]
+        training, held = self._training_set(fold), self.windows.where(self.windows.part == fold)
+        members, errors = [self._member(candidate) for candidate in design.candidates()], []
+        for member in members:
+            member.fit(*training, self._effort, self.rng)
+            votes = member.log_probabilities(training[2](held.features)).argmax(axis=1)
+            errors.append((votes != held.labels).astype(np.float64))
+        better = [i for i, own in enumerate(errors) if clearly_less(own, errors[0], held.recording)]
+        best = min(better, key=lambda i: errors[i].mean(), default=0)
+        self.trials += [
+            Trial(design.name, member.design.sizes, float(errors[i].mean()), i == best)
+            for i, member in enumerate(members)
+        ]
+        advance()
+        return members[best]
+
+    def _rough(self, fold: int | None) -> None:
+        training = self._training_set(fold)
+        for member in self.team.members:
+            self.curves[member.design.name] = member.fit(*training, self._effort, self.rng)
+
+    def _fine(
+        self, fold: int | None, coaching: Coaching, policy: Policy, replay: Experience
+    ) -> None:
+        """The coach's turns use `replay`: on the members' own batch it would learn who memorizes."""
+
+        def coach_turn(features: Floats, opinions: Floats) -> Floats:
+            self.coach.rehearse(replay, coaching.sharpening, policy.restraint, self.rng)
+            weights = self.coach.weigh(features[:, self._condition], opinions, coaching.trust)
+            return coaching.sharpening * weights
+
+        self.coach.adopt(policy)
+        self.team.restore(self.team.weights())
+        self.team.fine_train(*self._training_set(fold)[:2], coach_turn, self.rng)
+
+    def _experience(self, examples: Examples, fold: int) -> Experience:
+        features = self._scaling(fold)(examples.features)
+        condition, opinions = features[:, self._condition].copy(), self.team.opinions(features)
+        return Experience(condition, opinions, examples.labels, examples.recording, examples.part)
+
+    def _stage(self, task: str, train: Callable[[int], None]) -> Stage:
+        weights, crops, windows = {}, [], []
+        with progress(task, len(self.split.folds) + 1) as advance:
+            for fold in self.split.folds:
+                train(fold)
+                weights[fold] = self.team.weights()
+                crops.append(self._experience(self.crops.where(self.crops.part == fold), fold))
+                windows.append(
+                    self._experience(self.windows.where(self.windows.part == fold), fold)
+                )
+                advance()
+            practice, judged = Experience.join(crops), Experience.join(windows)
+            restraints = RESTRAINTS[:1] if self.quick else RESTRAINTS
+            coaching = coach_team(self.coach, practice, judged, self.classes, self.rng, restraints)
+        return Stage(weights, practice, judged, coaching)
+
+    def _graph(self, trust: float, sharpening: float) -> Any:
+        """Members and coach as one Keras model: features -> scores, opinions and weights."""
+        ops, n_classes = keras.ops, len(self.classes.names)
+        features = keras.Input(self.crops.features.shape[1:])
+        logits = [
+            member.net(join_views(features, member.design.views, self.layout, ops))
+            for member in self.team.members
+        ]
+        stacked = ops.reshape(ops.concatenate(logits, axis=1), (-1, len(logits), n_classes))
+        opinions = ops.maximum(ops.log_softmax(stacked), LEAST_LOG_PROBABILITY)
+        offsets = self.coach.actor(state_of(features[:, self._condition], opinions, ops))
+        preferences = prior_logits(opinions, ops)
+        weights = ops.softmax(preferences + trust * offsets if trust else preferences)
+        weights = ops.expand_dims(weights, -1)
+        scores = ops.matmul(ops.transpose(weights, (0, 2, 1)), opinions)[:, 0] * sharpening
+        return keras.Model(features, [scores, opinions, weights])

@@ -1,0 +1,66 @@
+"""Windows as features, with what is known of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.pump.takes import Cuts
+from edge.decision import Classes
+from edge.pump.arrays import Floats, Indices
+from edge.pump.frontend import FrontEnd, Place
+from edge.pump.graph import Scaling
+from trainer.classes import class_indices
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Floats  # (n, features), unscaled
+    labels: Indices
+    recording: Indices
+    part: Indices  # of the split
+    take: Indices
+
+    @classmethod
+    def of(cls, cuts: Cuts, part: Indices, front_end: FrontEnd, classes: Classes) -> Self:
+        origins = [take.origin for take in cuts.takes]
+        return cls(
+            cuts.map(lambda windows: front_end.views(windows).features()),
+            class_indices(classes, [origin.label for origin in origins])[cuts.take],
+            np.array([origin.number for origin in origins])[cuts.take],
+            part[cuts.take],
+            cuts.take,
+        )
+
+    def where(self, chosen: NDArray[np.bool_]) -> Self:
+        return type(self)(*(column[chosen] for column in vars(self).values()))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def fit_scaling(features: Floats, layout: Mapping[str, Place]) -> Scaling:
+    """Spectra are centred by bin but share one deviation, so that quiet bins stay quiet."""
+    mean, deviation = features.mean(axis=0), features.std(axis=0)
+    for name, (columns, _) in layout.items():
+        if name == "envelopes":  # a point in time has no statistics of its own
+            mean[columns] = mean[columns].mean()
+        if name != "statistics":
+            deviation[columns] = np.sqrt(np.mean(deviation[columns] ** 2))
+    return Scaling(mean, 1 / np.maximum(deviation, 0.01))
+
+
+def join_views(
+    features: Any, views: Sequence[str], layout: Mapping[str, Place], ops: Any = np
+) -> Any:
+    """(n, features) -> (n, channels, ...). With `ops` as `keras.ops` it builds graph layers."""
+    parts = [ops.reshape(features[:, layout[v].columns], (-1, *layout[v].shape)) for v in views]
+    return ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+
+
+def balanced_batches(labels: Indices, shape: tuple[int, int], rng: np.random.Generator) -> Indices:
+    """Rows drawn so that every class is as likely."""
+    chance = 1 / np.bincount(labels)[labels]
+    return rng.choice(len(labels), shape, p=chance / chance.sum())

@@ -1,0 +1,49 @@
+"""Fits the familiarity model, and its limit on windows that it was not fitted on."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.pump.arrays import Floats, Indices
+from edge.pump.familiarity import Familiarity
+
+_SHRINKAGE = 0.3  # of the correlations, towards none
+_FOLDS = 5
+_QUANTILE, _MARGIN = 0.99, 1.1
+_ENOUGH_RECORDINGS = 5
+_MOST_WIDENING = 2.0
+_LEAST_DEVIATION = 0.02  # 0.1 dB
+
+
+def fit_familiarity(levels: Floats, recording: Indices) -> Familiarity:
+    """From (windows, levels), in time order within each recording.
+
+    The limit comes from stretches of time held out in turn. With enough recordings it widens to
+    take in a new one, but only so far: one odd recording must not blind the model.
+    """
+    index = np.unique(recording, return_inverse=True)[1]
+    counts = np.bincount(index)
+    place = np.argsort(np.argsort(index, kind="stable")) - (np.cumsum(counts) - counts)[index]
+    limit = _limit(levels, (place * _FOLDS // counts[index] + index) % _FOLDS)
+    if len(counts) >= _ENOUGH_RECORDINGS:
+        limit = float(np.clip(_limit(levels, index % (2 * _FOLDS)), limit, _MOST_WIDENING * limit))
+    fitted = _fit(levels)
+    return replace(fitted, whitening=fitted.whitening / np.float32(limit))
+
+
+def _limit(levels: Floats, fold: NDArray[np.intp]) -> float:
+    held = [_fit(levels[fold != k]).distance(levels[fold == k]) for k in np.unique(fold)]
+    return _MARGIN * float(np.quantile(np.concatenate(held), _QUANTILE))
+
+
+def _fit(levels: Floats) -> Familiarity:
+    mean = levels.mean(axis=0, dtype=np.float64)
+    deviation = np.maximum(levels.std(axis=0, dtype=np.float64), _LEAST_DEVIATION)
+    standard = (levels - mean) / deviation
+    correlation = standard.T @ standard / len(levels)
+    shrunk = (1 - _SHRINKAGE) * correlation + _SHRINKAGE * np.eye(len(mean))
+    whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / deviation[:, None]
+    return Familiarity(
+        mean.astype(np.float32), whitening.astype(np.float32), np.zeros((1, len(mean)), np.float32)
+    )

@@ -1,0 +1,86 @@
+"""What the training recordings cover: levels, spectra and running conditions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from codegen.pump.takes import Take, tile
+from edge.decision import Classes
+from edge.pump.arrays import Floats, Indices
+from edge.pump.frontend import FrontEnd
+from edge.pump.measures import ZONE_LIMITS_MM_S, Meter, centre, zone
+from edge.pump.spec import Signal
+from trainer.classes import class_indices
+from trainer.pump.results import Condition
+
+_SURVEYED_S = 10  # of each take, for velocity and the strongest line
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Every training window, end to end."""
+
+    spectra: Floats  # (n, channels, bands)
+    rms: Floats  # (n, channels)
+    labels: Indices
+    recording: Indices
+
+    @classmethod
+    def of(cls, takes: Sequence[Take], front_end: FrontEnd, classes: Classes) -> Self:
+        cuts = tile(takes, front_end.window)
+        return cls(
+            cuts.map(front_end.spectrum),
+            cuts.map(lambda windows: windows.std(axis=-1)),
+            class_indices(classes, [take.origin.label for take in takes])[cuts.take],
+            np.array([take.origin.number for take in takes])[cuts.take],
+        )
+
+
+def rms_ranges(rms: Floats) -> list[tuple[float, float]]:
+    return list(zip(rms.min(axis=0).tolist(), rms.max(axis=0).tolist(), strict=True))
+
+
+def healthy_conditions(
+    takes: Sequence[Take], survey: Survey, signal: Signal, normal: str
+) -> list[Condition]:
+    """One for each group, or for each recording if there are not several groups."""
+    healthy = [take for take in takes if take.origin.label == normal]
+    grouped = len({take.origin.group for take in healthy}) > 1
+    by_name: dict[str, list[Take]] = defaultdict(list)
+    for take in healthy:
+        by_name[(grouped and take.origin.group) or take.origin.file].append(take)
+    meter, conditions = Meter(signal.rate_hz, signal.channels, None), []
+    for name, own in by_name.items():
+        heads = [centre(t.samples[:, : round(_SURVEYED_S * signal.rate_hz)]) for t in own]
+        velocities = [
+            max(channel.get("velocity_mm_s", 0.0) for channel in meter.spectral(head))
+            for head in heads
+            if meter.knows_units and head.shape[1] >= signal.rate_hz
+        ]
+        power = (np.abs(np.fft.rfft(heads[0])) ** 2).sum(axis=0)
+        rows = np.isin(survey.recording, [take.origin.number for take in own])
+        conditions.append(
+            Condition(
+                name=name,
+                seconds=sum(take.samples.shape[1] for take in own) / signal.rate_hz,
+                rms=rms_ranges(survey.rms[rows]),
+                strongest_hz=float(power.argmax() * signal.rate_hz / heads[0].shape[1]),
+                velocity_mm_s=float(np.median(velocities)) if velocities else None,
+            )
+        )
+    return conditions
+
+
+def iso_warnings(conditions: Sequence[Condition]) -> list[str]:
+    """Zones C and D are not fit for long-term running, whatever the label says."""
+    velocity_mm_s, name = max((c.velocity_mm_s or 0.0, c.name) for c in conditions)
+    if velocity_mm_s <= ZONE_LIMITS_MM_S[1]:
+        return []
+    return [
+        f"The data called healthy reaches {velocity_mm_s:.1f} mm/s in {name}, which is zone "
+        f"{zone(velocity_mm_s)} of ISO 10816-7 (above {ZONE_LIMITS_MM_S[1]:g} mm/s). The model "
+        "will take this for normal; inspect the pump, and check the unit."
+    ]

@@ -1,0 +1,136 @@
+"""Trains the members, alone (rough) and under the coach (fine)."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from codegen.pump.framework import tf
+from edge.pump.arrays import Floats, Indices
+from edge.pump.frontend import Place
+from edge.pump.graph import FEATURE_LIMIT, Scaling
+from trainer.pump.augment import Batch
+from trainer.pump.examples import balanced_batches, join_views
+from trainer.pump.learner import Learner, Weights, one_cycle, predictor
+from trainer.pump.members import Design, build_net
+
+LEAST_LOG_PROBABILITY = -6.0  # no one member can veto a class, and int8 needs a bounded range
+BATCH = 64
+_SMOOTHING = 0.1
+_WEIGHT_DECAY = 0.05
+_FINE_STEPS, _FINE_RATE = 40, 0.15  # the rate is a share of the rough one
+_PREDICTED_ROWS = 512
+
+
+class Member:
+    """One net. Its methods take all the scaled features, (n, features), and pick its views."""
+
+    def __init__(self, design: Design, layout: Mapping[str, Place], n_classes: int):
+        self.design, self._layout, self._n_classes = design, layout, n_classes
+        self.net = build_net(design, layout, n_classes)
+        self.learner = Learner(self.net, self._loss, _WEIGHT_DECAY)
+        self._predict = predictor(self.net)
+
+    def fit(
+        self,
+        features: Floats,
+        labels: Indices,
+        scaling: Scaling,
+        effort: float,
+        rng: np.random.Generator,
+    ) -> list[float]:
+        """Rough training from new weights. Returns the loss of each step."""
+        self.learner.start(self.learner.random_weights(rng))
+        views, steps = (
+            np.ascontiguousarray(self._views(features)),
+            round(self.design.steps * effort),
+        )
+        alone = np.zeros((BATCH, self._n_classes)), np.zeros((BATCH, 1))
+        return [
+            self.learner.step(
+                one_cycle(step, steps, self.design.rate),
+                (*self._augmented(views[rows], labels[rows], scaling, rng), *alone),
+            )
+            for step, rows in enumerate(balanced_batches(labels, (steps, BATCH), rng))
+        ]
+
+    def play(
+        self, features: Floats, labels: Indices, others: Floats, weight: Floats, rate: float
+    ) -> None:
+        """One step on the team's loss: `others` is the team's score without this member."""
+        batch = self._views(features), self._targets(labels), others, weight
+        self.learner.step(rate * self.design.rate, batch)
+
+    def log_probabilities(self, features: Floats) -> Floats:
+        starts = range(0, len(features), _PREDICTED_ROWS)
+        logits = [self._predict(self._views(features[i : i + _PREDICTED_ROWS])) for i in starts]
+        found: Floats = np.maximum(log_softmax(np.concatenate(logits), -1), LEAST_LOG_PROBABILITY)
+        return found
+
+    def _views(self, features: Floats) -> Floats:
+        views: Floats = join_views(features, self.design.views, self._layout)
+        return views
+
+    def _targets(self, labels: Indices) -> Floats:
+        sure = np.eye(self._n_classes, dtype=np.float32)[labels]
+        return sure * (1 - _SMOOTHING) + _SMOOTHING / self._n_classes
+
+    def _augmented(
+        self, views: Floats, labels: Indices, scaling: Scaling, rng: np.random.Generator
+    ) -> Batch:
+        gain = scaling.gain[self._layout[self.design.views[0]].columns.start]
+        per_db, targets = float(gain) * math.log(10) / 10, self._targets(labels)
+        for augment in self.design.augmentations:
+            views, targets = augment(views, targets, per_db, rng)
+        return views.clip(-FEATURE_LIMIT, FEATURE_LIMIT), targets
+
+    def _loss(self, views: Any, targets: Any, others: Any, weight: Any) -> Any:
+        """Its own cross-entropy plus the team's, which is constant where `weight` is 0."""
+        own = tf.nn.log_softmax(self.net(views, training=True))
+        team = tf.nn.log_softmax(others + weight * own)
+        truth = tf.one_hot(tf.argmax(targets, axis=1), self._n_classes)
+        in_team = tf.sign(weight) * truth * team
+        return -tf.reduce_mean(tf.reduce_sum(targets * own + in_team, axis=1))
+
+
+class Team:
+    def __init__(self, members: Sequence[Member]):
+        self.members = list(members)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(member.design.name for member in self.members)
+
+    def opinions(self, features: Floats) -> Floats:
+        """(n, members, classes) log-probabilities."""
+        return np.stack([member.log_probabilities(features) for member in self.members], axis=1)
+
+    def weights(self) -> list[Weights]:
+        return [member.net.get_weights() for member in self.members]
+
+    def restore(self, weights: Sequence[Weights]) -> None:
+        for member, own in zip(self.members, weights, strict=True):
+            member.learner.start(own)
+
+    def fine_train(
+        self,
+        features: Floats,
+        labels: Indices,
+        coach_turn: Callable[[Floats, Floats], Floats],
+        rng: np.random.Generator,
+    ) -> None:
+        """The paper's step vii: on each batch the coach is updated, and then every member.
+
+        `coach_turn(features, opinions)` updates the coach and returns its sharpened weights.
+        """
+        for step, rows in enumerate(balanced_batches(labels, (_FINE_STEPS, BATCH), rng)):
+            batch = features[rows]
+            opinions = self.opinions(batch)
+            weights = coach_turn(batch, opinions)[..., None]
+            shares = weights * opinions
+            rate = one_cycle(step, _FINE_STEPS, _FINE_RATE)
+            for i, member in enumerate(self.members):
+                others = shares.sum(axis=1) - shares[:, i]
+                member.play(batch, labels[rows], others, weights[:, i], rate)

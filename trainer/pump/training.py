@@ -1,0 +1,208 @@
+"""From a manifest's entries to a model directory."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from codegen.modeldir import METRICS_FILE, REPORT_FILE, Recipe, read_recipe
+from codegen.pump.store import ENSEMBLE_FILE, SPEC_FILE, read_store
+from codegen.pump.takes import Origin, Take, save_takes
+from edge.decision import Classes
+from edge.errors import ValvewatchError
+from edge.files import new_directory, require_empty
+from edge.pump.familiarity import ANY, HEALTHY
+from edge.pump.frontend import FrontEnd
+from edge.pump.spec import FAMILIARITY_FILE, SCALING_FILE, PumpSpec, Signal
+from trainer.classes import class_indices, extend_classes, resolve_classes
+from trainer.progress import progress, say
+from trainer.pump.familiarity import fit_familiarity
+from trainer.pump.options import PumpOptions
+from trainer.pump.recordings import Source, choose_signal, read_takes
+from trainer.pump.report import write_pump_report
+from trainer.pump.results import Results
+from trainer.pump.splits import Split, split_takes
+from trainer.pump.survey import Survey, healthy_conditions, iso_warnings, rms_ranges
+from trainer.readers import Entry
+from trainer.report import cautions
+
+SPLIT_FILE = "split.json"
+_LEAST_HEALTHY_WINDOWS = 3
+_FEW_HEALTHY_WINDOWS = 30
+
+
+def train_pump(entries: Sequence[Entry], out: Path, options: PumpOptions | None = None) -> Results:
+    """Train on the labelled entries. Healthy ones alone give a baseline."""
+    options = options or PumpOptions()
+    require_empty(out)
+    if not entries:
+        raise ValvewatchError("the manifest lists no recordings; add a row for each file")
+    classes = resolve_classes([entry.label for entry in entries], options.classes)
+    signal, takes, notes = load(entries, classes, options)
+    return _train(takes, signal, classes, options, out, notes)
+
+
+def load(
+    entries: Sequence[Entry], classes: Classes, options: PumpOptions
+) -> tuple[Signal, list[Take], list[str]]:
+    """The model's signal, the running stretches of `entries`, and notes for the user."""
+    blank_label = classes.normal if options.classes.baseline else None
+    entries = [
+        replace(e, label=e.label or blank_label, channels=options.channels or e.channels)
+        for e in entries
+    ]
+    with progress(f"Reading {len(entries)} recordings"):
+        sources, notes = _open(entries, classes, options)
+        signal = choose_signal(sources, next(e for e in entries if e.label), options)
+        takes, more = read_takes(sources, signal, classes.normal)
+    return signal, takes, notes + more
+
+
+def extend(model_dir: Path, entries: Sequence[Entry], out: Path, quick: bool = False) -> Results:
+    """Train by the stored recipe on the stored data and `entries`, whose groups are events."""
+    require_empty(out)
+    recipe = read_recipe(model_dir)
+    if recipe.kind != "pump":
+        raise ValvewatchError(f"{model_dir} holds a {recipe.kind} model; give a pump model")
+    spec, old = read_store(model_dir)
+    stored = recipe.options
+    options = PumpOptions(members=tuple(stored["members"]), seed=stored["seed"], quick=quick)
+    classes = extend_classes(recipe.classes, [entry.label for entry in entries])
+    first_number = max(take.origin.number for take in old) + 1
+    with progress(f"Reading {len(entries)} recordings"):
+        sources, notes = _open(entries, classes, options, first_number)
+        sources = [replace(s, origin=s.origin.model_copy(update={"event": True})) for s in sources]
+        new, more = read_takes(sources, spec, classes.normal, spec.stopped_rms)
+    # A capture that is given again replaces its earlier self, whose label may have been wrong.
+    again = {take.samples.tobytes() for take in new}
+    takes = [take for take in old if take.samples.tobytes() not in again] + new
+    for name in set(classes.names) - {take.origin.label for take in takes}:
+        raise ValvewatchError(
+            f"the new labels leave no recording of {name!r}; retrain from the model directory "
+            "that came before that class"
+        )
+    return _train(takes, spec, classes, options, out, notes + more)
+
+
+def _open(
+    entries: Sequence[Entry], classes: Classes, options: PumpOptions, first_number: int = 0
+) -> tuple[list[Source], list[str]]:
+    labels = class_indices(classes, [entry.label for entry in entries])
+    sources, notes, seen = [], [], set()
+    for number, (entry, label) in enumerate(zip(entries, labels, strict=True), first_number):
+        if label < 0:
+            continue
+        if (entry.file, entry.channels) in seen:
+            raise ValvewatchError(
+                f"{entry.file} is listed twice, so it could be tested on itself; keep one row"
+            )
+        seen.add((entry.file, entry.channels))
+        name, recording = entry.file.name, entry.open(options.reading)
+        origin = Origin(file=name, number=number, label=classes.names[label], group=entry.group)
+        sources.append(Source(recording, origin))
+        notes += [f"{name}: {note}" for note in recording.notes()]
+    if not sources:
+        raise ValvewatchError("none of the recordings has a label; label them first")
+    if len(sources) < len(entries):
+        notes.append(f"Left out {len(entries) - len(sources)} recordings with a blank label.")
+    return sources, notes
+
+
+@threadpool_limits.wrap(limits=1)  # BLAS threads only slow matrices this small
+def _train(
+    takes: Sequence[Take],
+    signal: Signal,
+    classes: Classes,
+    options: PumpOptions,
+    out: Path,
+    notes: list[str],
+) -> Results:
+    for note in notes:
+        say(note)
+    front_end, baseline = FrontEnd(signal.rate_hz, signal.window), len(classes.names) == 1
+    survey = Survey.of(takes, front_end, classes)
+    results = _describe(takes, survey, signal, classes, notes)
+    levels, healthy = front_end.levels(survey.spectra), survey.labels == 0
+    familiar = fit_familiarity(levels[healthy], survey.recording[healthy]).arrays(HEALTHY)
+    members: tuple[str, ...] = ()
+    unvalidated: tuple[str, ...] = ()
+    with new_directory(out) as draft:
+        if not baseline:
+            familiar |= fit_familiarity(levels, survey.recording).arrays(ANY)
+            split = split_takes(takes, signal.window, np.random.default_rng(options.seed))
+            results = _fit_ensemble(split, front_end, classes, options, draft, results)
+            members = tuple(results.losses)
+            unvalidated = tuple(name for name in classes.names if name in split.unvalidated)
+        spec = PumpSpec(
+            **{name: getattr(signal, name) for name in Signal.model_fields},
+            running_rms=tuple(rms_ranges(survey.rms)),
+            members=members,
+        )
+        asked = {"members": options.members, "seed": options.seed, "quick": options.quick}
+        Recipe(
+            kind="pump", classes=classes, baseline=baseline, unvalidated=unvalidated, options=asked
+        ).save(draft)
+        (draft / SPEC_FILE).write_text(spec.model_dump_json(indent=2), encoding="utf-8")
+        np.savez(draft / FAMILIARITY_FILE, allow_pickle=False, **familiar)
+        save_takes(draft, takes)
+        (draft / METRICS_FILE).write_text(json.dumps(asdict(results), indent=1), encoding="utf-8")
+        write_pump_report(draft / REPORT_FILE, spec, classes, results, survey)
+    return results
+
+
+def _describe(
+    takes: Sequence[Take], survey: Survey, signal: Signal, classes: Classes, notes: list[str]
+) -> Results:
+    counts = np.bincount(survey.labels, minlength=len(classes.names)).tolist()
+    if counts[0] < _LEAST_HEALTHY_WINDOWS:
+        raise ValvewatchError(
+            f"the recordings labelled {classes.normal!r} give {counts[0]} windows of "
+            f"{signal.window} samples; record for longer, or give a shorter --window"
+        )
+    conditions = healthy_conditions(takes, survey, signal, classes.normal)
+    warnings = iso_warnings(conditions)
+    if counts[0] < _FEW_HEALTHY_WINDOWS:
+        warnings.append(
+            f"{counts[0]} healthy windows are too few to tell what is unfamiliar with any "
+            "precision. Record some minutes at each speed and load."
+        )
+    return Results(dict(zip(classes.names, counts, strict=True)), conditions, notes, warnings)
+
+
+def _fit_ensemble(
+    split: Split,
+    front_end: FrontEnd,
+    classes: Classes,
+    options: PumpOptions,
+    draft: Path,
+    results: Results,
+) -> Results:
+    with progress("Preparing the views"):
+        # A baseline never comes here, and so needs no TensorFlow.
+        from trainer.pump.ensemble import Trainer
+        from trainer.pump.evaluation import evaluate
+
+        trainer = Trainer(split, front_end, classes, options.seed, options.quick)
+    trainer.recruit(options.members)
+    rough = fine = evaluation = None
+    if split.folds:
+        rough = trainer.rough_stage()
+        tried = None if options.quick else trainer.fine_stage(rough)
+        fine = tried if tried and trainer.fine_helps(tried, rough) else None
+        evaluation = evaluate(trainer, rough, tried, fine or rough)
+    model, scaling = trainer.refit(rough, fine)
+    model.save(draft / ENSEMBLE_FILE)
+    np.savez(draft / SCALING_FILE, **vars(scaling))
+    (draft / SPLIT_FILE).write_text(json.dumps(split.listing(), indent=1), encoding="utf-8")
+    warnings = split.warnings() + (cautions(evaluation.held_out) if evaluation else [])
+    return replace(
+        results,
+        warnings=results.warnings + warnings,
+        split=split.describe(),
+        evaluation=evaluation,
+        search=trainer.trials,
+        losses={name: np.round(curve, 3).tolist() for name, curve in trainer.curves.items()},
+    )
