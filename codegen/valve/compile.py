@@ -1,22 +1,33 @@
 """A valve model directory to the contents of a bundle, or to plain C."""
 
+import io
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 from m2cgen.interpreters import CInterpreter
-from pydantic import ValidationError
 
 from codegen.modeldir import read_recipe
 from codegen.packing import Contents
 from codegen.valve.assembler import ForestAssembler
 from codegen.valve.toolchain import compile_library, table_source, targets
 from codegen.valve.trees import FOREST_FILE, SPEC_FILE, Trees
-from edge.errors import ValvewatchError, explain
+from edge.errors import ValvewatchError
+from edge.valve.familiarity import Familiarity
 from edge.valve.native import VOTES_PER_TREE, library_name
-from edge.valve.spec import FAMILIARITY_FILE, KNOWN_ANSWERS_FILE, ValveSpec, feature_names
+from edge.valve.spec import (
+    FAMILIARITY_FILE,
+    KNOWN_ANSWERS_FILE,
+    KnownAnswers,
+    ValveSpec,
+    feature_names,
+)
 
+_Parsed = TypeVar("_Parsed")
 _PREFACE = """\
 /* A valvewatch forest, rendered by m2cgen.
  *
@@ -31,7 +42,12 @@ _PREFACE = """\
 
 
 def compile_model(model_dir: Path) -> Contents:
-    recipe, spec = read_recipe(model_dir), _read_spec(model_dir)
+    recipe, spec = (
+        read_recipe(model_dir),
+        _read(model_dir / SPEC_FILE, ValveSpec.model_validate_json),
+    )
+    _read(model_dir / KNOWN_ANSWERS_FILE, KnownAnswers.model_validate_json)
+    _read(model_dir / FAMILIARITY_FILE, lambda data: Familiarity(**_arrays(data)))
     files = {
         name: (model_dir / name).read_bytes() for name in (FAMILIARITY_FILE, KNOWN_ANSWERS_FILE)
     }
@@ -52,7 +68,8 @@ def compile_model(model_dir: Path) -> Contents:
 
 def export_c(model_dir: Path) -> str:
     """The forest as m2cgen's own if/else C, under a comment that says how to call it."""
-    spec, trees = _read_spec(model_dir), _read_trees(model_dir)
+    spec = _read(model_dir / SPEC_FILE, ValveSpec.model_validate_json)
+    trees = _read_trees(model_dir)
     names = feature_names([column.name for column in spec.columns], spec.rolling)
     lines = []
     for at, feature in enumerate(spec.forest_inputs):
@@ -81,16 +98,16 @@ def _quoted(text: object) -> str:
     return "".join(sign if sign.isprintable() else f"\\u{ord(sign):04x}" for sign in quoted)
 
 
-def _read_spec(model_dir: Path) -> ValveSpec:
-    try:
-        return ValveSpec.model_validate_json((model_dir / SPEC_FILE).read_bytes())
-    except ValidationError as error:
-        raise ValvewatchError(f"{model_dir / SPEC_FILE}: {explain(error)}; train again") from error
-
-
 def _read_trees(model_dir: Path) -> Trees:
+    return _read(model_dir / FOREST_FILE, lambda data: Trees(**_arrays(data)))
+
+
+def _arrays(data: bytes) -> dict[str, Any]:
+    return dict(np.load(io.BytesIO(data)))
+
+
+def _read(path: Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:
     try:
-        with np.load(model_dir / FOREST_FILE) as arrays:
-            return Trees(**arrays)
-    except (ValueError, TypeError) as error:
-        raise ValvewatchError(f"{model_dir / FOREST_FILE} is damaged; train again") from error
+        return parse(path.read_bytes())
+    except (ValueError, TypeError, EOFError, BadZipFile) as error:
+        raise ValvewatchError(f"{path} is damaged; copy it anew or train again") from error

@@ -40,9 +40,13 @@ class Familiarity:
     limit: NDArray[np.float64]  # () the greatest familiar distance
 
     def distances(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
-        """(classes, n) squared Mahalanobis distances."""
+        """(classes, n) Mahalanobis distances, squared, in the 4-norm.
+
+        That norm lets one straying column show among many quiet ones.
+        """
         white = standard_scores(features, self.centre, self.scale) @ self.whitening
-        return np.asarray((white * white).sum(axis=2))
+        squares = white * white
+        return np.asarray(np.sqrt((squares * squares).sum(axis=2)))
 
     def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
         """(n, columns)"""

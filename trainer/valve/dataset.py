@@ -18,7 +18,7 @@ from trainer.classes import class_indices
 from trainer.readers import Column, Table
 from trainer.valve.inference import encoded, matching, oldest_first
 from trainer.valve.options import ValveOptions
-from trainer.valve.suspects import copies_label, row_marker
+from trainer.valve.suspects import LABEL_COPY, copies_label, row_marker
 
 DATA_FILE = "data.npz"
 LAYOUT_FILE = "data.json"
@@ -111,7 +111,7 @@ def gather(sources: Sequence[Source], options: ValveOptions, classes: Classes) -
     if not any(copies):
         return data
     pairs = list(zip(data.layout.columns, copies, strict=True))
-    left_out = layout.left_out | {c.name: "a copy of the label" for c, copy in pairs if copy}
+    left_out = layout.left_out | {c.name: LABEL_COPY for c, copy in pairs if copy}
     columns = _some(tuple(c for c, copy in pairs if not copy), left_out, sources[0].table)
     layout = data.layout.model_copy(update={"columns": columns, "left_out": left_out})
     return replace(data, layout=layout, raw=data.raw.compress(np.logical_not(copies), axis=1))

@@ -36,6 +36,7 @@ from trainer.valve.problem import TIME_BLOCKS, Problem, Settings, all_classes, f
 from trainer.valve.report import write_valve_report
 from trainer.valve.search import FEWEST_FAULTS, tune
 from trainer.valve.splits import deal, lone_classes, sample
+from trainer.valve.suspects import LABEL_COPY
 
 FEWEST_ROWS = 10
 _PARTS = 4  # one of which is held out
@@ -125,6 +126,11 @@ def _survey(
     warnings = [
         f"{name} occurs in only one row, group or event, so it is learned but not validated."
         for name in unvalidated
+    ]
+    warnings += [
+        f"{name} is {why}, so the model ignores it. If it is a real sensor, train with --keep."
+        for name, why in data.layout.left_out.items()
+        if why == LABEL_COPY
     ]
     if not len(test):
         warnings.append("No rows could be held out, so there are no figures: add more groups.")

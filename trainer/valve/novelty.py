@@ -18,8 +18,9 @@ _SHRINKAGE = 0.3  # of correlations, towards none
 _PRIOR_ROWS = 5  # a small class borrows this many rows' worth of the pooled spread
 _QUANTILE = 0.99
 # A baseline has no other way to alarm, so its limit is the tighter.
-_BASELINE_MARGIN, _CLASSIFIER_MARGIN = 1.1, 1.5
+_BASELINE_MARGIN, _CLASSIFIER_MARGIN = 1.2, 1.5
 _TREND_ALLOWANCE = 3.0  # a trend is noisy, and also marks the return to normal
+_RAW_ALLOWANCE = 1.5  # beside its level, a single reading adds mostly noise
 _MOST_DRIFT_ALLOWANCE = 100.0
 
 
@@ -41,6 +42,7 @@ def fit_familiarity(problem: Problem, rows: NDArray[np.intp]) -> Familiarity:
             drift[rolling] = _drift(values[:, rolling].astype(np.float64))
         bounds = _bounds(problem, rows, drift)
         allowance = np.concatenate([drift, drift[rolling], np.full(len(rolling), _TREND_ALLOWANCE)])
+        allowance[rolling] *= _RAW_ALLOWANCE
         model = _fit(values, labels, allowance, bounds)
         seen = _nearest(model, values)
         unseen = seen.copy()
@@ -74,7 +76,7 @@ def _drift(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """
     means = [np.nanmean(part, axis=0) for part in np.array_split(values, _FOLDS)]
     between = np.nan_to_num(np.nanvar(means, axis=0) / np.nanvar(values, axis=0))
-    return np.asarray(np.minimum(np.maximum(1 - between, 1e-3) ** -3.0, _MOST_DRIFT_ALLOWANCE))
+    return np.asarray(np.minimum(np.maximum(1 - between, 1e-3) ** -2.0, _MOST_DRIFT_ALLOWANCE))
 
 
 def _bounds(

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from trainer.readers.headings import Heading
 
+LABEL_COPY = "a copy of the label"
 MAX_LEVELS = 256
 _FEWEST_ROWS = 20  # with fewer, a real measurement looks like any of these by chance
 _AGREEMENT = 0.99
+_EPOCH_FLOOR = 1e8  # seconds since 1970, or anything finer
 _ID_NAME = re.compile(r"(.* )?(id|uid|uuid|serial|key|no|nr|number)|.*(序号|编号)")
 
 
@@ -30,6 +32,8 @@ def row_marker(
         return None
     rising = max((steps > 0).mean(), (steps < 0).mean()) >= _AGREEMENT
     if heading.is_time and max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9:
+        return "a timestamp"
+    if rising and values.min() > _EPOCH_FLOOR:
         return "a timestamp"
     if rising and np.isclose(steps, np.median(steps), rtol=1e-3, atol=0).mean() >= 0.9:
         return "a row id or clock: it moves in even steps"
