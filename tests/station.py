@@ -52,7 +52,7 @@ class Broker:
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.config = Path(folder, f"mosquitto-{self.port}.conf")
         self.config.write_text(
-            f"user root\nset_tcp_nodelay true\nmax_queued_messages 0\n"
+            f"user root\nset_tcp_nodelay true\nmax_queued_messages 1000000\n"
             f"listener {self.port} 127.0.0.1\n{settings}\n"
         )
         self.start()

@@ -150,6 +150,7 @@ class Outbox:
             self._in_flight.clear()
             self._rewind()
         elif self._refused and now > self._retry_at:
+            self._refused.clear()
             self._rewind()
         if not self._session or len(self._in_flight) > _WINDOW // 2:
             return
@@ -163,7 +164,6 @@ class Outbox:
 
     def _rewind(self) -> None:
         self._cursors.clear()
-        self._refused.clear()
         self._more = True
 
     def _send_lane(self, journal: Journal, lane: int) -> None:

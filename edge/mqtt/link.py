@@ -6,6 +6,7 @@ own, no lock is shared with its callbacks, and an exception ends a connection bu
 
 import contextlib
 import logging
+import re
 import selectors
 import socket
 import ssl
@@ -160,6 +161,8 @@ class Link:
                 continue
             self.on_session()
             cause = self._refusal or "the connection was closed"
+            if re.search(r"alert (unknown ca|.*certificate)", cause):
+                cause = f"it refused our client certificate ({cause})"
             problem = f"{'lost' if was_up else 'cannot connect to'} {self._settings.url}: {cause}"
             if problem != self.problem:
                 log.warning("%s", problem)

@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles, field, inspect, pump, valve
+from trainer.cli import bundles, demo, field, inspect, pump, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -24,6 +24,7 @@ def train() -> None:
 
 
 for command in (
+    demo.demo,
     inspect.inspect,
     bundles.build,
     bundles.key,

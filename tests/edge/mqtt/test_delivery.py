@@ -21,8 +21,14 @@ alarms = { on_delay = 0, off_delay = 0 }
 PUMP = """[[asset]]
 name = "p"
 report_interval = 0
-source = { kind = "pcm", path = "pump.fifo", format = "f32le", rate = 2000, channels = 4, max_age = 600 }
 limits = { rms = { high = 2 } }
+[asset.source]
+kind = "pcm"
+path = "pump.fifo"
+format = "f32le"
+rate = 2000
+channels = 4
+max_age = 600
 """
 
 
@@ -134,7 +140,8 @@ def test_a_refused_login_is_named_and_the_password_is_not(guarded, tmp_path):
 def test_tls_verifies_both_sides_and_names_what_is_wrong(program, tmp_path, public_key):
     authority, stranger = Authority(tmp_path, "ca"), Authority(tmp_path, "stranger")
     server, key = authority.issue("broker")
-    settings = f"allow_anonymous true\nrequire_certificate true\ncafile {authority.file}\ncertfile {server}\nkeyfile {key}"
+    settings = "allow_anonymous true\nrequire_certificate true\n"
+    settings += f"cafile {authority.file}\ncertfile {server}\nkeyfile {key}"
     tls = (authority.file, *authority.issue("gw"))
     stranger.issue("other")
     with closing(
@@ -151,7 +158,7 @@ def test_tls_verifies_both_sides_and_names_what_is_wrong(program, tmp_path, publ
 
         assert "certificate is not trusted" in refusal(None, "gw")
         assert "Hostname mismatch" in refusal("ca", "gw", url.replace("127.0.0.1", "localhost"))
-        assert "certificate" in refusal("ca", "other").partition("broker:")[2]
+        assert "refused our client certificate" in refusal("ca", "other")
         gateway("ca", "gw").start()
         station.client.status()
         for _ in range(50):

@@ -1,0 +1,189 @@
+import time
+
+import pytest
+
+from edge.mqtt.messages import Code
+from tests.edge.assets.bench import Bench, model_of
+from trainer.valve.simulator import simulated_rows
+
+ONE = 'source = { kind = "mqtt", topic = "fast" }\n'
+HOT = ONE + "limits = { t = { high = 80, deadband = 4 } }\n"
+TWO = """source = [
+  { kind = "mqtt", topic = "fast", max_age = 10 },
+  { kind = "mqtt", topic = "slow", max_age = 1000 },
+]
+"""
+RAISED, CLEARED = ("limit:t:high", "raised"), ("limit:t:high", "cleared")
+
+
+@pytest.fixture(scope="module")
+def model(valve, public_key):
+    return model_of(valve, public_key)
+
+
+def row_called(state, model):
+    bench = Bench(ONE, model)
+    for row in simulated_rows(state, 100):
+        bench.row(row)
+        if (bench.asset.reporter.last.state, bench.asset.reporter.last.quality) == (state, "good"):
+            return row
+    raise AssertionError(f"no row is called {state}")
+
+
+def test_a_limit_has_on_delay_hysteresis_and_off_delay():
+    bench = Bench(HOT)
+    for value, seconds, expected in [
+        (90, 4, []),
+        (70, 10, []),
+        (90, 6, [RAISED]),
+        (77, 60, [RAISED]),
+        (75, 14, [RAISED]),
+        (75, 2, [RAISED, CLEARED]),
+    ]:
+        bench.rows({"T": value}, seconds)
+        assert bench.alarms == expected
+
+
+def test_a_condition_that_comes_and_goes_still_alarms_once():
+    bench = Bench(HOT)
+    for _ in range(30):
+        bench.rows({"t": 90}, 1)
+        bench.rows({"t": 70}, 1)
+    assert bench.alarms == [RAISED]
+
+
+def test_bad_input_clears_nothing_and_raises_an_instrument_alarm():
+    bench = Bench(HOT)
+    bench.rows({"t": 90}, 6)
+    bench.rows({"t": "Bad"}, 30)
+    bench.wait(100)
+    assert bench.alarms == [RAISED, ("sensor_fault", "raised"), ("stale", "raised")]
+    assert [alarm.kind for alarm in bench.on("alarm")] == ["machine", "instrument", "instrument"]
+
+
+def test_an_alarm_survives_a_restart_without_being_raised_again():
+    before = Bench(HOT)
+    before.rows({"t": 90}, 6)
+    after = Bench(HOT, saved=before.saved)
+    after.wait(1)
+    assert (after.states[0].code, after.states[0].severity) == (Code.LIMIT, 3)
+    after.rows({"t": 90}, 10)
+    after.rows({"t": 20}, 20)
+    assert after.alarms == [CLEARED]
+
+
+def test_an_alarm_whose_limit_left_the_config_is_cleared():
+    before = Bench(HOT)
+    before.rows({"t": 90}, 6)
+    after = Bench(ONE, saved=before.saved)
+    after.wait(1)
+    assert after.alarms == [CLEARED]
+
+
+@pytest.mark.parametrize("jump_s", [0, -1e7, 1e7])
+def test_a_shelf_is_visible_and_expires_on_time_whatever_the_wall_clock_does(monkeypatch, jump_s):
+    bench = Bench(HOT)
+    bench.asset.reporter.shelve(60, "cleaning", "local", bench.now)
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + jump_s)
+    bench.rows({"t": 90}, 59)
+    state = bench.states[-1]
+    assert (bench.alarms, state.shelved, state.severity, state.code) == ([], True, 0, Code.LIMIT)
+    bench.rows({"t": 90}, 2)
+    assert (bench.alarms, bench.states[-1].shelved) == ([RAISED], False)
+    assert [event.event for event in bench.on("event")] == ["shelved", "unshelved"]
+
+
+def test_a_clock_set_back_over_a_restart_does_not_lengthen_a_shelf(monkeypatch):
+    before = Bench(HOT)
+    before.asset.reporter.shelve(60, "", "local", before.now)
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() - 1e8)
+    after = Bench(HOT, saved=before.saved)
+    after.rows({"t": 90}, 50)
+    assert after.alarms == []
+    after.rows({"t": 90}, 12)
+    assert after.alarms == [RAISED]
+
+
+def test_unchanged_diagnoses_wait_for_the_interval_and_changes_do_not(model):
+    bench, normal, severe = Bench(ONE, model), *(row_called(s, model) for s in ("normal", "severe"))
+    bench.rows(normal, 25)
+    bench.row(severe)
+    assert [d.state for d in bench.on("diagnosis")] == ["normal"] * 3 + ["severe"]
+
+
+def test_a_worse_fault_is_raised_again_and_the_hmi_shows_it_until_it_clears(model):
+    bench = Bench(ONE, model)
+    for state in ("attention", "severe", "normal"):
+        bench.rows(row_called(state, model), 7)
+    assert [(a.event, a.detail) for a in bench.on("alarm")] == [
+        ("raised", "attention"),
+        ("raised", "severe"),
+    ]
+    assert (bench.states[-1].state, bench.states[-1].code) == ("severe", Code.FAULT)
+    bench.rows(row_called("normal", model), 10)
+    assert (bench.states[-1].state, bench.states[-1].code) == ("normal", Code.NORMAL)
+
+
+def test_a_column_that_stops_coming_is_not_taken_from_an_earlier_row(model):
+    bench, row = Bench(ONE, model), row_called("normal", model)
+    bench.row(row)
+    bench.row({name: value for name, value in row.items() if name != "thyristor_temp_c"})
+    assert [d.quality for d in bench.on("diagnosis")] == ["good", "sensor_fault"]
+    assert bench.states[-1].state != "normal"
+
+
+def split(row):
+    slow = {name: value for name, value in row.items() if "corrosion" in name}
+    return {name: row[name] for name in row.keys() - slow.keys()}, slow
+
+
+def test_slow_values_survive_a_restart_with_their_age_and_trigger_nothing(model, monkeypatch):
+    fast, slow = split(row_called("normal", model))
+    before = Bench(TWO, model)
+    before.row(slow, source=1)
+    before.wait(0.25)
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 900)
+    after = Bench(TWO, model, before.saved)
+    after.wait(1)
+    assert after.on("diagnosis") == []
+    after.rows(fast, 90)
+    assert {d.state for d in after.on("diagnosis")} == {"normal"}
+    after.rows(fast, 20)
+    last = after.on("diagnosis")[-1]
+    assert (last.state, last.quality, last.predicted) == ("unknown", "stale", None)
+
+
+@pytest.mark.parametrize(("age_s", "quality"), [(10, "good"), (2000, "stale"), (None, "stale")])
+def test_a_retained_value_counts_only_if_it_is_known_to_be_young(model, age_s, quality):
+    fast, slow = split(row_called("normal", model))
+    bench = Bench(TWO, model)
+    bench.row(slow, source=1, live=False, age_s=age_s)
+    bench.row(fast)
+    assert [d.quality for d in bench.on("diagnosis")] == [quality]
+
+
+def test_a_stale_inspection_hides_no_fault(model):
+    bench = Bench(TWO, model)
+    bench.row(split(row_called("severe", model))[0])
+    (diagnosis,) = bench.on("diagnosis")
+    assert diagnosis.quality == "stale"
+    assert diagnosis.state in ("abnormal", "severe")
+
+
+def test_a_source_that_falls_silent_ends_the_normal_state(model):
+    bench = Bench(ONE, model)
+    bench.row(row_called("normal", model))
+    bench.wait(59)
+    assert bench.states[-1].state == "normal"
+    bench.wait(2)
+    assert (bench.states[-1].state, bench.states[-1].code) == ("unknown", Code.STALE)
+
+
+def test_an_alarm_is_captured_with_its_context_and_the_span_to_label():
+    bench = Bench(HOT + "captures = { rows_before = 20, rows_after = 10, every = 0 }")
+    for value, seconds in [(20, 100), (90, 8), (20, 100)]:
+        bench.rows({"t": value}, seconds)
+    (capture,) = bench.captures
+    values = [row["t"] for _, row in capture.rows]
+    assert values[slice(*capture.info.span)] == [90] * 8
+    assert (capture.info.reason, values[0], values[-1]) == ("alarm", 20, 20)

@@ -1,0 +1,47 @@
+import numpy as np
+
+from edge.channels import Channel
+from edge.field.capture import Capture, CaptureInfo, decode_capture
+from edge.field.captures import CaptureStore
+
+
+def capture(number, reason):
+    id_ = f"{number:012x}"
+    info = CaptureInfo(
+        id=id_,
+        asset="a",
+        reason=reason,
+        event=id_,
+        time="2026-01-01T00:00:00.000Z",
+        span=(0, 25_000),
+        rate_hz=2000,
+        channels=[Channel("x", "g")],
+        diagnosis=None,
+    )
+    return Capture(info, samples=np.full((25_000, 1), number, np.float32))
+
+
+def after_adding(folder, *captures, pulled=()):
+    store = CaptureStore(folder, 350_000)  # room for three
+    for number in pulled:
+        store.mark_pulled(f"{number:012x}")
+    for number, reason in captures:
+        store.add(capture(number, reason))
+    store.close()
+    return [int(kept.id, 16) for kept in store.listing()], store.dropped["captures"]
+
+
+def test_routine_captures_go_first_and_alarms_not_yet_pulled_last(tmp_path):
+    assert after_adding(tmp_path, (1, "alarm"), (2, "alarm"), (3, "schedule")) == ([1, 2, 3], 0)
+    assert after_adding(tmp_path, (4, "unfamiliar"), pulled=[2]) == ([1, 2, 4], 1)
+    assert after_adding(tmp_path, (5, "alarm")) == ([1, 4, 5], 0)
+    assert after_adding(tmp_path, (6, "schedule")) == ([1, 4, 5], 1)
+    assert after_adding(tmp_path, (7, "alarm"), (8, "alarm")) == ([5, 7, 8], 2)
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_capture_keeps_its_samples_names_and_units():
+    original = capture(7, "alarm")
+    read = decode_capture(original.encode())
+    assert read.info == original.info
+    np.testing.assert_array_equal(read.samples, original.samples)

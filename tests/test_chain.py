@@ -1,0 +1,107 @@
+"""Train, build, gateway, mosquitto, subscriber: what is published is what `predict` says."""
+
+import csv
+import json
+import os
+
+import pytest
+
+from tests.arm import TARGETS, arm_python, arm_root
+from tests.station import until
+from trainer.readers import read_recording
+
+
+def predictions(valvewatch, bundle, file):
+    return list(csv.DictReader(valvewatch("predict", bundle, file).stdout.splitlines()))
+
+
+def assert_same(published, predicted, tolerance=1e-9):
+    for message, line in zip(published, predicted, strict=True):
+        assert [message[key] or "" for key in ("state", "predicted", "quality")] == list(
+            line.values()
+        )[:3]
+        shares = {f"p_{name}": share for name, share in message["probabilities"].items()}
+        assert shares == pytest.approx({key: float(line[key]) for key in shares}, abs=tolerance)
+
+
+def publish_rows(station, table, separator, count=None):
+    rows = list(csv.DictReader(table.read_text().splitlines(), delimiter=separator))[:count]
+    for sent, row in enumerate(rows, 1):
+        station.client.paho.publish("rows", json.dumps(row), qos=1)
+        if sent % 200 == 0:  # a source may send 1,000 messages a second
+            until(lambda sent=sent: len(station.client.raw("v/diagnosis")) >= sent)
+            station.client.status()
+    return station.client.wait("v/diagnosis", len(rows))
+
+
+def valve_asset(bundle):
+    source = '{ kind = "mqtt", topic = "rows", max_age = 600 }'
+    return f'[[asset]]\nname = "v"\nbundle = "{bundle}"\nreport_interval = 0\nsource = {source}\n'
+
+
+def pump_asset(bundle, recording):
+    return f"""[[asset]]
+    name = "p"
+    bundle = "{bundle}"
+    report_interval = 0
+    [asset.source]
+    kind = "pcm"
+    path = "pump.fifo"
+    format = "f32le"
+    rate = {recording.rate_hz}
+    channels = {len(recording.channels)}
+    max_age = 600
+    """
+
+
+def play(station, gateway, files, windows):
+    for played, file in enumerate(files):
+        with gateway.fifo() as fifo:
+            fifo.write(read_recording(file).read().tobytes())
+        station.client.status(lambda s, n=played: s["assets"]["p"]["sources"][0]["gaps"] > n)
+    return station.client.wait("p/diagnosis", windows)
+
+
+def test_real_rows(shared_data, station, valvewatch, tmp_path):
+    table, bundle = shared_data / "espset-features/features.csv", tmp_path / "v.vwb"
+    options = ("--label", "label", "--group", "esp_id", "--quick", "--out", tmp_path / "model")
+    valvewatch("train", "valve", table, *options)
+    valvewatch("build", tmp_path / "model", "--out", bundle)
+    station.running(valve_asset(bundle))
+    published = publish_rows(station, table, ";")
+    assert len(published) == 6032
+    assert_same(published, predictions(valvewatch, bundle, table))
+
+
+def test_real_vibration(shared_data, station, valvewatch, tmp_path):
+    folder, bundle = shared_data / "uestc-bearing", tmp_path / "p.vwb"
+    valvewatch("train", "pump", folder / "by-speed.csv", "--quick", "--out", tmp_path / "model")
+    valvewatch("build", tmp_path / "model", "--out", bundle)
+    files = sorted(folder.glob("*.mat"))
+    predicted = [line for file in files for line in predictions(valvewatch, bundle, file)]
+    gateway = station.running(pump_asset(bundle, read_recording(files[0])))
+    assert {line["predicted"] for line in predicted} == {"normal", "ball", "inner", "outer"}
+    assert_same(play(station, gateway, files, len(predicted)), predicted)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_emulated_arm_gateway_gives_the_same_classes(
+    target, program, station, valvewatch, valve, pump
+):
+    qemu = program(TARGETS[target][0])
+    if not arm_root(target).is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("run `make arm-roots`")
+    files = [
+        pump.data.parent / line["file"]
+        for line in csv.DictReader(pump.data.read_text().splitlines())
+    ][:8]
+    assets = valve_asset(valve.bundle) + pump_asset(pump.bundle, read_recording(files[0]))
+    gateway = station.gateway(assets).start([*arm_python(target, qemu), "-m", "edge"])
+    until(lambda: station.client.on("status") or gateway.process.poll(), timeout_s=240)
+    assert station.client.status()["versions"]["machine"].startswith(target)
+    rows = predictions(valvewatch, valve.bundle, valve.data)[:300]
+    assert_same(publish_rows(station, valve.data, ",", len(rows)), rows)
+    windows = [line for file in files for line in predictions(valvewatch, pump.bundle, file)]
+    published = play(station, gateway, files, len(windows))
+    assert len({line["predicted"] for line in windows}) == 4
+    assert_same(published, windows, tolerance=0.2)

@@ -1,0 +1,30 @@
+"""`demo`."""
+
+from pathlib import Path
+
+import click
+
+from trainer.cli.options import NEW_PATH, POSITIVE
+
+
+@click.command()
+@click.option(
+    "--seconds", type=POSITIVE, metavar="N", help="How long the gateway runs; 36 by default."
+)
+@click.option("--out", type=NEW_PATH, metavar="DIR", help="Keep the data, models and config here.")
+@click.option("--broker", metavar="URL", help="Use this broker, and not an embedded one.")
+@click.option("--allow-plaintext", is_flag=True, help="Allow mqtt:// to another host.")
+@click.option("--console", is_flag=True, help="Open the console on the demo's fleet.")
+def demo(
+    seconds: float | None,
+    out: Path | None,
+    broker: str | None,
+    allow_plaintext: bool,
+    console: bool,
+) -> None:
+    """Run the whole chain on synthetic data, and watch the diagnoses."""
+    from edge.mqtt.settings import MqttSettings
+    from trainer.demo import show
+
+    settings = MqttSettings(url=broker, allow_plaintext=allow_plaintext) if broker else None
+    show.demo(seconds, out, settings, console)

@@ -1,0 +1,1 @@
+"""The whole chain on synthetic data, in one command."""

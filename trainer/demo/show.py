@@ -1,0 +1,171 @@
+"""Simulates, trains, builds, and then runs a real gateway against the simulated plant."""
+
+import json
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+import webbrowser
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from rich.console import Console
+from rich.live import Live
+
+from codegen.build import build
+from edge.errors import ValvewatchError
+from edge.files import require_empty
+from edge.mqtt.link import Link
+from edge.mqtt.messages import base_topic
+from edge.mqtt.settings import MqttSettings
+from edge.signatures import public_line
+from trainer.demo.board import Board
+from trainer.demo.broker import embedded_broker
+from trainer.demo.plant import ASSETS, SCENES, STEP_S, Plant, assets_toml
+from trainer.field.fleet import Fleet
+from trainer.progress import progress
+from trainer.pump.simulator import simulate_pump
+from trainer.valve.simulator import LABEL_COLUMN, simulate_valve
+
+STATION, GATEWAY = "demo", "gw1"
+_SECONDS = 36.0
+_LONGEST_SCENE_S = 15.0
+_START_S = 60.0
+_NEXT = """\
+All of that was synthetic data. With your own:
+
+  valvewatch inspect FILE                                see how a file is read
+  valvewatch train valve TABLE --label COL --out model   or: train pump MANIFEST --out model
+  valvewatch build model --out model.vwb
+  valvewatch predict model.vwb FILE
+  valvewatch-edge run gateway.toml"""
+
+
+def demo(
+    seconds: float | None = None,
+    out: Path | None = None,
+    broker: MqttSettings | None = None,
+    console: bool = False,
+) -> None:
+    """With `console` and no `seconds`, it runs until it is interrupted."""
+    screen = Console(highlight=False, markup=False, soft_wrap=True)
+    key = Ed25519PrivateKey.generate()  # never stored, so no real gateway trusts these models
+    with ExitStack() as stack:
+        if out:
+            require_empty(out)
+        settings = broker or MqttSettings(
+            url=stack.enter_context(embedded_broker()), protocol="3.1.1"
+        )
+        board = Board()
+        link = stack.enter_context(_subscribed(settings, board))
+        folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="valvewatch-")))
+        screen.print(
+            "valvewatch demo. The data is synthetic: simulated pumps and a simulated valve."
+        )
+        _make_bundles(folder, key)
+        stack.enter_context(_gateway(folder, settings, key))
+        screen.print(f"A gateway process is publishing to {settings.url}")
+        if console:
+            from trainer.console.server import serving
+
+            fleet = Fleet(settings, key, f"{STATION}/{GATEWAY}")
+            url = stack.enter_context(serving(fleet, folder / "field", folder / "models", key))
+            screen.print(f"Console: {url}\nPress Ctrl-C to end.")
+            webbrowser.open(url)
+        _play(link, board, seconds or (float("inf") if console else _SECONDS), screen)
+    if not board.counts:
+        raise ValvewatchError("no diagnosis arrived; run it for more --seconds")
+    screen.print(f"{board.counts.total()} diagnoses arrived.")
+    if out:
+        screen.print(f"Models, reports and the gateway's config are in {out}. To run a bundle:")
+        screen.print(
+            f"  valvewatch predict {out / 'valve.vwb'} {out / 'valve.csv'} --trust {public_line(key)}"
+        )
+    screen.print(f"\n{_NEXT}")
+
+
+@contextmanager
+def _subscribed(settings: MqttSettings, board: Board) -> Iterator[Link]:
+    link, base = (
+        Link(settings, f"valvewatch-demo-{secrets.token_hex(4)}"),
+        base_topic(STATION, GATEWAY),
+    )
+    for stream in ("diagnosis", "alarm", "state"):
+        link.subscribe(f"{base}/+/{stream}", board.on_message)
+    link.start()
+    try:
+        link.wait_until_ready(_START_S)
+        yield link
+    finally:
+        for topic in ("status", *(f"{asset}/state" for asset in ASSETS)):
+            link.retain(f"{base}/{topic}", b"")  # leave nothing on a real broker
+        link.close()
+
+
+def _make_bundles(folder: Path, key: Ed25519PrivateKey) -> None:
+    with progress("Simulating a valve's records and a pump's vibration"):
+        simulate_valve(folder / "valve.csv")
+        manifest = simulate_pump(folder / "pump")
+
+    def train_and_build(kind: str, *arguments: object) -> None:
+        model_dir = folder / "models" / kind
+        command = [sys.executable, "-P", "-m", "trainer", "train", kind, *arguments]
+        done = subprocess.run(
+            list(map(str, [*command, "--quick", "--out", model_dir])), capture_output=True
+        )
+        if done.returncode:
+            raise ValvewatchError(f"train {kind} failed: {done.stderr.decode(errors='replace')}")
+        step()
+        build(model_dir, folder / f"{kind}.vwb", key)
+        step()
+
+    task = "Training and compiling the forest and the ensemble (about a minute)"
+    with progress(task, 4) as step, ThreadPoolExecutor() as pool:
+        valve = pool.submit(train_and_build, "valve", folder / "valve.csv", "--label", LABEL_COLUMN)
+        train_and_build("pump", manifest)
+        valve.result()
+
+
+@contextmanager
+def _gateway(folder: Path, settings: MqttSettings, key: Ed25519PrivateKey) -> Iterator[None]:
+    mqtt = settings.model_dump(mode="json", exclude_defaults=True)
+    config, log = folder / "gateway.toml", folder / "gateway.log"
+    lines = [
+        f'station = "{STATION}"\ngateway = "{GATEWAY}"\nheartbeat = 1',
+        f'trusted_keys = ["{public_line(key)}"]\n\n[mqtt]',
+        *(f"{name} = {json.dumps(value)}" for name, value in mqtt.items()),
+        f"\n{assets_toml()}",
+    ]
+    config.write_text("\n".join(lines), encoding="utf-8")
+    command = [sys.executable, "-P", "-m", "edge", "run", str(config)]
+    with log.open("wb") as output, subprocess.Popen(command, stderr=output) as gateway:
+        try:
+            deadline = time.monotonic() + _START_S
+            while b"connected to" not in log.read_bytes():
+                if gateway.poll() is not None or time.monotonic() > deadline:
+                    raise ValvewatchError(f"the gateway did not start: {log.read_text()}")
+                time.sleep(0.1)
+            time.sleep(0.2)  # for its subscriptions
+            yield
+        finally:
+            gateway.terminate()
+
+
+def _play(link: Link, board: Board, seconds: float, screen: Console) -> None:
+    plant = Plant(link.publish, min(seconds / len(SCENES), _LONGEST_SCENE_S))
+    due = began = time.monotonic()
+    with suppress(KeyboardInterrupt), Live(console=screen, auto_refresh=False) as live:
+        while due - began < seconds - STEP_S:
+            scene = plant.scene
+            plant.step()
+            if plant.scene is not scene and not screen.is_terminal:
+                screen.print(board.table(scene))  # a log gets the end of each scene
+            due += STEP_S
+            time.sleep(max(due - time.monotonic(), 0))
+            for line in board.news():
+                screen.print(line)
+            live.update(board.table(plant.scene), refresh=True)
