@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# With a wheelhouse beside this file, nothing is fetched.
+OFFLINE := $(if $(wildcard wheelhouse/workstation),--no-index --find-links wheelhouse/workstation)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(OFFLINE)
+
+.PHONY: demo test lint bench wheelhouse arm-roots fuzz
+
+demo: $(VENV)/.workstation
+	$(BIN)/valvewatch demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# DATA is the folder of public data sets; without it only the simulated benchmarks run.
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
+
+wheelhouse: $(BIN)/python
+	sh tools/wheelhouse.sh $(BIN)/python wheelhouse workstation aarch64 armv7
+
+# Debian's ARM Python with the gateway's wheels, for the tests that run under qemu.
+arm-roots: $(BIN)/python
+	sh tools/wheelhouse.sh $(BIN)/python build/wheels aarch64 armv7
+	sh tools/arm_root.sh $(BIN)/python aarch64 build/wheels/aarch64 build/arm/aarch64
+	sh tools/arm_root.sh $(BIN)/python armv7 build/wheels/armv7 build/arm/armv7
+
+fuzz: $(VENV)/.bench
+	for target in bundle config commands payloads; do \
+	  $(BIN)/python -m fuzz.gateway $$target -max_total_time=30 || exit 1; done
+	$(BIN)/python -m fuzz.headers -max_total_time=30
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	@echo "Installing valvewatch[$*] into $(VENV). The first time takes a few minutes."
+	$(PIP) --editable ".[$*]"
+	touch $@

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Installs a gateway on Debian 12 with no network. Run it as root.
+# Usage: install.sh WHEELS    (wheelhouse/aarch64 or wheelhouse/armv7, from `make wheelhouse`)
+#
+# The image must already have python3-venv and, on armv7, python3-numpy and python3-cffi.
+set -eu
+wheels=$1
+here=$(dirname "$0")
+
+# Debian's numpy and cffi are reached only where there is no wheel for them.
+python3.11 -m venv --system-site-packages /opt/valvewatch
+/opt/valvewatch/bin/pip install --quiet --no-index --no-deps --force-reinstall "$wheels"/*.whl
+
+id valvewatch >/dev/null 2>&1 || useradd --system --home-dir /var/lib/valvewatch valvewatch
+install -d -o valvewatch -g valvewatch -m 750 /var/lib/valvewatch
+install -d -g valvewatch -m 750 /etc/valvewatch
+[ -e /etc/valvewatch/gateway.toml ] || install -g valvewatch -m 640 "$here/gateway.toml" /etc/valvewatch
+install -m 644 "$here/valvewatch.service" /etc/systemd/system
+ln -sf /opt/valvewatch/bin/valvewatch-edge /usr/local/bin/
+
+echo "Edit /etc/valvewatch/gateway.toml, try it with valvewatch-edge check, and then:"
+echo "  systemctl daemon-reload && systemctl enable --now valvewatch"
