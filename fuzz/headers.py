@@ -6,6 +6,7 @@ that is neither a row nor counted as skipped.
 
 import sys
 import tempfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,10 @@ import atheris
 
 with atheris.instrument_imports(include=["trainer"]):
     from edge.errors import ValvewatchError
-    from trainer.readers import delimited, read_recording, read_table  # noqa: F401
+    from trainer.readers import read_recording, read_table
+    from trainer.readers.body import footer_start
+    from trainer.readers.layout import find_layout
+    from trainer.readers.separators import find_splitter
     from trainer.readers.summary import summarize
 
 # Random bytes seldom resemble a table, so most inputs are assembled from pieces of real ones.
@@ -51,6 +55,14 @@ def assembled(data: bytes) -> bytes:
 
 def read(path: Path, data: bytes) -> None:
     content = assembled(data) if data and data[0] < 200 else data[1:]
+    with suppress(ValvewatchError):
+        splitter = find_splitter(content, None)
+        rows, lines = splitter.split(splitter.prepare(content), 1)
+        layout = find_layout(rows, lines, None)
+        assert len(layout.headings) == len(layout.kinds) > 0
+        footer_start(rows[layout.first_data :], layout)
+    if zlib.crc32(data) % 16:  # a whole reading takes many times as long
+        return
     path.write_bytes(content)
     with suppress(ValvewatchError):
         read_recording(path).read()

@@ -83,7 +83,7 @@ def sift(frame: pl.DataFrame, layout: Layout, account: Account) -> pl.DataFrame:
     header = zip(columns, layout.header_cells, strict=False)
     named = [(column, text) for column, text in header if classify(text) is Cell.TEXT][:3]
     if named and all(column.dtype == pl.String for column, _ in named):
-        same = [column.eq_missing(text.strip()) for column, text in named]
+        same = [column.str.strip_chars().eq_missing(text.strip()) for column, text in named]
         drops["repeated header"] = same[0] & same[-1] & same[len(same) // 2]
     keep = None
     for reason, dropped in drops.items():

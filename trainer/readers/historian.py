@@ -24,6 +24,7 @@ _TAG = re.compile(
 _VALUE = re.compile(r"(?:var|tag|real|point)? ?value|val|reading|wert|值|数值|测量值|测点值")
 _QUALITY = re.compile(r"validity|valid|quality(?: ?code)?|status(?: ?code)?|质量码?|品质|有效性")
 _QUALITY_OF = re.compile(r"(.+?) ?(?:quality|validity|质量码)")
+_MOST_OTHER_COLUMNS = 3  # with more, "value" is one measurement among many
 _OPC_GOOD = 192
 _UNIT = re.compile(r"units?|uom|eu|eng(?:ineering)? ?units?|单位")
 _GOOD = re.compile(r"good.*|ok|valid|true|yes|gut|好|良好|有效|正常")
@@ -50,9 +51,11 @@ def find_roles(headings: Sequence[Heading]) -> Roles | None:
 
     tag, value = first(_TAG), first(_VALUE)
     times = tuple(i for i, heading in enumerate(headings) if heading.is_time)
-    if tag is None or value is None or not times or len(headings) > 10:
+    if tag is None or value is None or not times:
         return None
-    return Roles(tag, value, times, first(_QUALITY), first(_UNIT))
+    roles = Roles(tag, value, times, first(_QUALITY), first(_UNIT))
+    others = set(range(len(headings))) - {tag, value, *times, roles.quality, roles.unit}
+    return roles if len(others) <= _MOST_OTHER_COLUMNS else None
 
 
 def pivot(

@@ -59,7 +59,9 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header_line: int | No
         header = lines.index(header_line) if header_line else None
     if header is None:
         first = 0 if header_line == 0 else sample.first_values()
-        width = max(_extent(row) for row in rows[first:] if sample.is_usual(row) or first == 0)
+        later = range(first, len(rows))
+        extents = (_extent(rows[i]) for i in later if sample.has_values(i))
+        width = max(extents, default=sample.width)
         kinds = sample.kinds_for(width)
         return Layout(
             None, first, (), (Heading(),) * width, kinds, first, _joined(rows[:first]), ()
@@ -131,7 +133,7 @@ class _Sample:
             (column, fold(rows[i][column]))
             for i in self.body
             for column, cell in enumerate(self.cells[i][: self.width])
-            if cell is Cell.TEXT and self.kinds[column] is Cell.TEXT and self._has_values(i)
+            if cell is Cell.TEXT and self.kinds[column] is Cell.TEXT and self.has_values(i)
         }
 
     def _late_table(self, extents: list[int]) -> int | None:
@@ -156,11 +158,8 @@ class _Sample:
         """What row `i` has in the columns where the body has numbers or times."""
         return [c for c, kind in zip(self.cells[i], self.kinds, strict=False) if kind in VALUES]
 
-    def _has_values(self, i: int) -> bool:
+    def has_values(self, i: int) -> bool:
         return any(cell in VALUES for cell in self._under_values(i))
-
-    def is_usual(self, row: Row) -> bool:
-        return _extent(row) <= self.usual
 
     def _is_wide(self, i: int) -> bool:
         return 2 * self.filled[i] > self.used
@@ -210,7 +209,7 @@ class _Sample:
             lead = next((cell.strip() for cell in row if cell.strip()), "")
             if lead.endswith((":", "：")) or rate_in_line(" ".join(row)):
                 continue
-            if self._is_wide(i) or (self._has_values(i) and Cell.TEXT not in self.cells[i]):
+            if self._is_wide(i) or (self.has_values(i) and Cell.TEXT not in self.cells[i]):
                 return i
         return self.body[0]
 
@@ -249,7 +248,7 @@ class _Sample:
         run = 0
         for later in range(i + 1, len(self.rows)):
             if not self._is_wordy(later):
-                run += self._has_values(later)
+                run += self.has_values(later)
             elif self._is_wide(later) and self.rows[later] != self.rows[i]:
                 break
         return run

@@ -306,6 +306,10 @@ def test_quotes_and_line_breaks_in_cells_lose_no_row(cell, save, small_blocks):
     assert len(table.column("remark").categories) == 1
 
 
+def test_a_file_whose_last_line_is_its_widest_needs_no_header(save):
+    assert read_table(save("a:\nb:\nc:\nfs=9;1;2\n"), ReadOptions(separator=";")).rows == 1
+
+
 def test_the_header_and_separator_can_be_stated(save):
     table = read_table(save("x:y\n1:2\n3:4\n"), ReadOptions(header=2, separator=":"))
     assert contents(table) == {"1": ["3"], "2": ["4"]}
