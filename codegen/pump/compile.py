@@ -15,7 +15,6 @@ from codegen.pump.takes import crop
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 from edge.pump.familiarity import HEALTHY, Familiarity
-from edge.pump.frontend import FrontEnd
 from edge.pump.graph import Graph, Scaling, softmax
 from edge.pump.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE
 
@@ -26,7 +25,7 @@ _CANDIDATE_ANSWERS = 100
 def compile_model(model_dir: Path) -> Contents:
     recipe = read_recipe(model_dir)
     spec, takes = read_store(model_dir)
-    front_end, rng = FrontEnd(spec.rate_hz, spec.window), np.random.default_rng(0)
+    front_end, rng = spec.front_end(), np.random.default_rng(0)
     files = {FAMILIARITY_FILE: (model_dir / FAMILIARITY_FILE).read_bytes()}
     with reading(model_dir):
         healthy = Familiarity.from_arrays(np.load(model_dir / FAMILIARITY_FILE), HEALTHY)
@@ -56,7 +55,7 @@ def compile_model(model_dir: Path) -> Contents:
     windows = known.samples(rows)
     files[ANSWERS_FILE] = npz_bytes(
         windows=windows,
-        distances=healthy.distance(front_end.levels(front_end.spectrum(windows))),
+        distances=healthy.distance(front_end.levels(windows)),
         probabilities=probabilities,
     )
     return Contents(recipe.manifest(spec.model_dump(mode="json")), files, notes)

@@ -12,6 +12,8 @@ from codegen.pump.framework import keras, tf
 
 
 def convert(model_file: str, features_file: str, result_file: str) -> None:
+    from tensorflow.lite.python import schema_py_generated as schema
+    from tensorflow.lite.tools import flatbuffer_utils
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     model = keras.saving.load_model(model_file, compile=False)
@@ -26,9 +28,15 @@ def convert(model_file: str, features_file: str, result_file: str) -> None:
     converter.representative_dataset = lambda: ([row[None]] for row in features["calibration"])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     converter.inference_input_type = converter.inference_output_type = tf.int8
+    # The newer quantizer silently leaves splits in float, depending on the calibration data.
+    converter.experimental_new_quantizer = False
     # tflite-runtime 2.14, the last for armv7, has one scale for a whole dense layer.
     converter._experimental_disable_per_channel_quantization_for_dense_layers = True
-    graph = np.frombuffer(converter.convert(), np.uint8)
+    converted = flatbuffer_utils.convert_bytearray_to_object(converter.convert())
+    if any(t.type == schema.TensorType.FLOAT32 for t in converted.subgraphs[0].tensors):
+        sys.exit("the converter left part of the graph in float")
+    flatbuffer_utils.strip_strings(converted)
+    graph = np.frombuffer(flatbuffer_utils.convert_object_to_bytearray(converted), np.uint8)
     np.savez(result_file, graph=graph, scores=np.asarray(model(features["checks"])[0]))
 
 

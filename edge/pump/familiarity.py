@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from edge.pump.arrays import Floats
+from edge.pump.measures import dot
 
 # A window may be called normal only if it is like the healthy data; a fault, like any data.
 HEALTHY, ANY = "healthy", "any"
@@ -14,21 +15,19 @@ HEALTHY, ANY = "healthy", "any"
 
 @dataclass(frozen=True)
 class Familiarity:
-    """Mahalanobis distance to the nearest of several running conditions, in units of the limit."""
+    """Mahalanobis distance, in units of the limit."""
 
     mean: Floats  # (levels,)
     whitening: Floats  # (levels, levels), over the limit
-    centres: Floats  # (conditions, levels), whitened
 
     def distance(self, levels: Floats) -> Floats:
-        """(..., levels) -> (...). Above 1 is unfamiliar."""
-        offsets = ((levels - self.mean) @ self.whitening)[..., None, :] - self.centres
-        nearest: Floats = np.sqrt((offsets * offsets).sum(axis=-1).min(axis=-1))
-        return nearest
+        """(..., channels, bands) -> (...). Above 1 is unfamiliar."""
+        offsets = (levels.reshape(*levels.shape[:-2], -1) - self.mean) @ self.whitening
+        return np.sqrt(dot(offsets, offsets))
 
     def arrays(self, scope: str) -> dict[str, Floats]:
         return {f"{scope}_{name}": array for name, array in vars(self).items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], scope: str) -> Self:
-        return cls(*(arrays[f"{scope}_{name}"] for name in ("mean", "whitening", "centres")))
+        return cls(*(arrays[f"{scope}_{name}"] for name in ("mean", "whitening")))

@@ -19,6 +19,7 @@ _USABLE_BAND = 0.9  # of Nyquist; above it, converters' anti-alias filters diffe
 _SPECTRUM_BANDS = 120
 _OUTLINE_BANDS = 24
 _LEVEL_BANDS, _MOST_LEVELS = 60, 240  # a channel, and in all
+_NARROWEST_LEVEL = 3  # bins
 _ENVELOPE_BANDS = 8
 _SEQUENCE_POINTS = 144
 _SEQUENCE_S = 0.15  # a few shaft turns; longer spans would blur the impacts
@@ -39,6 +40,7 @@ class Views(NamedTuple):
     statistics: Floats  # (n,) of the waveform and of the envelopes
     envelopes: Floats  # (bands, points) each band's envelope over its mean
     modulation: Floats  # (bins,) the spectrum of the mean envelope
+    levels: Floats  # (bands,) narrow among the shaft orders and wide above, for familiarity
     condition: Floats  # (bands,) a coarse spectrum, for the coach
 
     def features(self) -> Floats:
@@ -55,16 +57,18 @@ class Place(NamedTuple):
 
 
 class FrontEnd:
-    """Sizes follow from the rate and the window; any number of channels will do.
+    """All sizes follow from the rate, the window and the number of channels.
 
     Its input is (..., channels, samples) without a mean, one window long at this rate or a higher.
     """
 
-    def __init__(self, rate_hz: float, window: int):
-        self.rate_hz, self.window = rate_hz, window
+    def __init__(self, rate_hz: float, window: int, channels: int):
+        self.rate_hz, self.window, self.channels = rate_hz, window, channels
         window_s = window / rate_hz
         band_bins = int(_USABLE_BAND * window / 2) // _ENVELOPE_BANDS
         self._bands = _Pool(band_bins * _ENVELOPE_BANDS, _SPECTRUM_BANDS)
+        most_levels = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
+        self._levels = _Pool(self._bands.size, most_levels, widening=True)
         self.band_hz = (self._bands.centres + 1) / window_s
         self._outline = _averager(len(self.band_hz), _OUTLINE_BANDS)
         self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
@@ -83,25 +87,25 @@ class FrontEnd:
         reach = max(_SEQUENCE_POINTS // 2, round(_MODULATION_HZ * window_s))
         self._lines = _Pool(min(reach, inner // 2), _MODULATION_BINS)
 
-    def layout(self, channels: int) -> dict[str, Place]:
+    def layout(self) -> dict[str, Place]:
         places, start = {}, 0
-        views = self.views(np.zeros((channels, self.window), np.float32))
+        views = self.views(np.zeros((self.channels, self.window), np.float32))
         for name, view in zip(Views._fields, views, strict=True):
             places[name] = Place(slice(start, start + view.size), view.shape)
             start += view.size
         return places
 
     def spectrum(self, centred: Floats) -> Floats:
-        return self._transform(centred)[2]
+        """That one view, without the cost of the others."""
+        return self._bands.log_mean(self._transform(centred)[2])
 
-    def levels(self, spectrum: Floats) -> Floats:
-        """(..., levels): the band levels of all channels, which familiarity is judged on."""
-        *lead, channels, bands = spectrum.shape
-        most = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
-        return np.log(np.exp(spectrum) @ _averager(bands, most)).reshape(*lead, -1)
+    def levels(self, centred: Floats) -> Floats:
+        """That one view, without the cost of the others."""
+        return self._levels.log_mean(self._transform(centred)[2])
 
     def views(self, centred: Floats) -> Views:
-        wave, bins, spectrum = self._transform(centred)
+        wave, bins, power = self._transform(centred)
+        spectrum = self._bands.log_mean(power)
         shape = centre(spectrum)
         # A band's bins, moved down to zero frequency, are its analytic signal.
         analytic = np.fft.ifft(bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1), self._points)
@@ -121,14 +125,15 @@ class FrontEnd:
             statistics=self._statistics(wave, logs),
             envelopes=sequence,
             modulation=np.log(line_power + 0.02),
+            levels=self._levels.log_mean(power),
             condition=spectrum @ self._condition,
         )
 
     def _transform(self, centred: Floats) -> tuple[Floats, Floats, Floats]:
-        """The tapered wave at this rate, its usable bins, and its log power in bands."""
+        """The tapered wave at this rate, its usable bins, and their power."""
         wave = resample(centred * _taper(centred.shape[-1]), self.window)
         bins = np.fft.rfft(wave, norm="ortho")[..., 1 : self._bands.size + 1]
-        return wave, bins, np.log(self._bands.mean(np.abs(bins) ** 2) + _TINY)
+        return wave, bins, np.abs(bins) ** 2
 
     def _statistics(self, wave: Floats, logs: Floats) -> Floats:
         """The envelopes' quantiles and covariances; kurtosis, crest factor and skew."""
@@ -147,11 +152,14 @@ class FrontEnd:
 
 
 class _Pool:
-    """Averages `size` values down to at most `most` equal bands."""
+    """Averages `size` values down to at most `most` bands: equal ones, or ever wider ones."""
 
-    def __init__(self, size: int, most: int):
-        count = min(size, most)
-        edges: Indices = np.arange(count + 1) * size // count
+    def __init__(self, size: int, most: int, widening: bool = False):
+        narrowest = _NARROWEST_LEVEL if widening else 1
+        count = min(size // narrowest, most)
+        steps = np.arange(count + 1)
+        spare = (steps / count) ** (2 if widening else 1) * (size - narrowest * count)
+        edges: Indices = narrowest * steps + np.rint(spare).astype(np.intp)
         self.size, self._starts = size, edges[:-1]
         self._widths = np.diff(edges).astype(np.float32)
         self.centres = self._starts + (self._widths - 1) / 2
@@ -161,8 +169,10 @@ class _Pool:
             return values
         return np.add.reduceat(values, self._starts, axis=-1) / self._widths
 
+    def log_mean(self, values: Floats) -> Floats:
+        return np.log(self.mean(values) + _TINY)
 
-@lru_cache(maxsize=16)
+
 def _averager(size: int, most: int) -> Floats:
     """A pool as a matrix, which is quicker for few values."""
     return _Pool(size, most).mean(np.eye(size, dtype=np.float32))

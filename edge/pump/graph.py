@@ -1,5 +1,9 @@
 """Runs the int8 ensemble in the TFLite interpreter."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -11,6 +15,7 @@ from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 
 FEATURE_LIMIT = 6.0  # deviations; the same in training, so that int8 saturates where float does
+_FIRST_LOAD = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,32 @@ def softmax(scores: Floats) -> Floats:
     return shares
 
 
+@contextmanager
+def _first_load_muted() -> Iterator[None]:
+    """The interpreter announces XNNPACK on stderr once a process, and has no switch for that."""
+    if not _FIRST_LOAD.acquire(blocking=False):
+        yield
+        return
+    stderr, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        os.close(nowhere)
+
+
 class Graph:
     """One window at a time. An instance belongs to one thread."""
 
     def __init__(self, flatbuffer: bytes):
         runtime = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
         tflite = import_module(f"{runtime}.interpreter")
-        # The XNNPACK delegate would copy the weights and write to stderr.
-        resolver = tflite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         try:
-            self._interpreter = tflite.Interpreter(
-                model_content=flatbuffer, num_threads=1, experimental_op_resolver_type=resolver
-            )
-            self._interpreter.allocate_tensors()
+            self._interpreter = tflite.Interpreter(model_content=flatbuffer, num_threads=1)
+            with _first_load_muted():
+                self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ValvewatchError(f"{runtime} cannot load the bundle's graph: {error}") from error
         (self._input,) = map(self._port, self._interpreter.get_input_details())

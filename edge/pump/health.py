@@ -22,39 +22,44 @@ class Defect(StrEnum):
 def find_defects(window: Floats, full_scales: Sequence[float | None]) -> list[Defect | None]:
     """What is wrong with each channel of (channels, samples)."""
     n = window.shape[1]
-    starts = np.arange(_FLAT_PIECES) * n // _FLAT_PIECES
+    starts = np.arange(0, n - n % _FLAT_PIECES, n // _FLAT_PIECES)
     highs = np.maximum.reduceat(window, starts, axis=1)
     lows = np.minimum.reduceat(window, starts, axis=1)
-    tops, bottoms = highs.max(axis=1).tolist(), lows.min(axis=1).tolist()
+    tops, bottoms = highs.max(axis=1), lows.min(axis=1)
     flat = (highs == lows).any(axis=1).tolist()
     least = max(3.0, CLIPPED_SHARE * n)
+    at_ends = np.count_nonzero(window == tops[:, None]) + np.count_nonzero(
+        window == bottoms[:, None]
+    )
     defects: list[Defect | None] = []
     for signal, top, bottom, dropout, full_scale in zip(
-        window, tops, bottoms, flat, full_scales, strict=True
+        window, tops.tolist(), bottoms.tolist(), flat, full_scales, strict=True
     ):
         if not -_LARGEST < bottom <= top < _LARGEST:
             defects.append(Defect.NON_FINITE)
         elif dropout or top - bottom < _SMALLEST:
             defects.append(Defect.FLAT)
-        elif _clipped(signal, top, bottom, full_scale, least):
+        elif (full_scale and _at_full_scale(signal, max(top, -bottom), full_scale, least)) or (
+            at_ends >= least and _piled_up(signal, top, bottom, least)
+        ):
             defects.append(Defect.CLIPPED)
         else:
             defects.append(None)
     return defects
 
 
-def _clipped(
-    signal: Floats, top: float, bottom: float, full_scale: float | None, least: float
-) -> bool:
-    # Float files may exceed their nominal full scale, so only samples close to it count.
-    if full_scale and max(top, -bottom) >= 0.99 * full_scale:
-        at_rail = np.abs(np.abs(signal) - full_scale) <= 0.002 * full_scale
-        if np.count_nonzero(at_rail) >= least:
-            return True
+def _at_full_scale(signal: Floats, peak: float, full_scale: float, least: float) -> bool:
+    """Float files may exceed their nominal full scale, so only samples close to it count."""
+    if peak < 0.998 * full_scale:
+        return False
+    return bool(np.count_nonzero(np.abs(np.abs(signal) / full_scale - 1) <= 0.002) >= least)
+
+
+def _piled_up(signal: Floats, top: float, bottom: float, least: float) -> bool:
+    """A coarse converter repeats its extreme too, but less often than the values next to it."""
     for rail in (top, bottom):
         count = np.count_nonzero(signal == rail)
         if count >= least:
-            # A coarse converter repeats its extreme too, but less often than the values below it.
             depths = np.abs(signal[signal != rail] - rail)
             reach = max(0.025 * (top - bottom), 1.001 * float(depths.min()))
             if count > 1.5 * np.count_nonzero(depths <= reach) or reach >= top - bottom:

@@ -69,8 +69,8 @@ class Meter:
     def spectral(self, centred: Floats) -> list[dict[str, float]]:
         """RMS velocity in the band and at 1x and 2x, of (channels, a second or more)."""
         hann, names, weights = _integrator(centred.shape[1], self._rate_hz, self._shaft_hz)
-        parts = np.fft.rfft(centred * hann).view(np.float64)
-        sums = np.sqrt((parts * parts) @ weights).tolist()
+        sizes = np.abs(np.fft.rfft(centred * hann, norm="ortho"))
+        sums = np.sqrt((sizes * sizes) @ weights).tolist()
         found: list[dict[str, float]] = []
         for row, to_m_s2, to_mm_s in zip(sums, self._to_m_s2, self._to_mm_s, strict=True):
             if to_m_s2:
@@ -87,10 +87,10 @@ class Meter:
 def _integrator(
     n: int, rate_hz: float, shaft_hz: float | None
 ) -> tuple[Floats, tuple[str, ...], Floats]:
-    """A Hann window, the bands' names, and what turns squared FFT parts into mean squares.
+    """A Hann window, the bands' names, and what turns a power spectrum into mean squares.
 
     Each band has a column that integrates (1 / omega^2) and one that does not. The last column
-    differentiates. The window is double precision, which makes the FFT so on every numpy.
+    differentiates.
     """
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n) / n)
     hz = np.fft.rfftfreq(n, 1 / rate_hz)
@@ -102,5 +102,5 @@ def _integrator(
             reach_hz = _SPEED_TOLERANCE * order * shaft_hz + _HANN_LOBE_BINS * hz[1]
             bands[f"amplitude_{order}x_mm_s"] = np.abs(hz - order * shaft_hz) <= reach_hz
     columns = [column for band in bands.values() for column in (band / omega_squared, band)]
-    weights = np.column_stack([*columns, omega_squared]) * 2 / (n * (hann**2).sum())
-    return hann, tuple(bands), np.repeat(weights, 2, axis=0)
+    weights = np.column_stack([*columns, omega_squared]) * 2 / (hann**2).sum()
+    return hann.astype(np.float32), tuple(bands), weights

@@ -10,7 +10,6 @@ from edge.decision import NO_CLASS, Quality, Verdict, cheapest
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 from edge.pump.familiarity import ANY, HEALTHY, Familiarity
-from edge.pump.frontend import FrontEnd
 from edge.pump.graph import Graph, Scaling, softmax
 from edge.pump.measures import centre, dot
 from edge.pump.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE, PumpSpec
@@ -28,7 +27,7 @@ class PumpModel:
         self.channels = self.spec.channels
         self.names = bundle.manifest.classes.names
         self._costs = bundle.manifest.classes.cost_matrix
-        self._front_end = FrontEnd(self.rate_hz, self.window)
+        self._front_end = self.spec.front_end()
         self._stopped_power = np.square(self.spec.stopped_rms)
         arrays: Mapping[str, Any] = bundle.arrays(FAMILIARITY_FILE)
         self._healthy = Familiarity.from_arrays(arrays, HEALTHY)
@@ -78,7 +77,7 @@ class PumpModel:
     def _infer(self, centred: Floats, evidence: dict[str, Any]) -> tuple[Floats, list[float]]:
         """Band levels and class probabilities. A baseline has none of the latter."""
         if self._graph is None:
-            return self._front_end.levels(self._front_end.spectrum(centred)), []
+            return self._front_end.levels(centred), []
         views = self._front_end.views(centred)
         outputs = self._graph(self._scaling(views.features()))
         votes, weights = outputs.members.argmax(axis=1).tolist(), outputs.weights[:, 0].tolist()
@@ -87,4 +86,4 @@ class PumpModel:
             for name, vote, weight in zip(self.spec.members, votes, weights, strict=True)
         ]
         probabilities = softmax(outputs.scores.astype(np.float64))
-        return self._front_end.levels(views.spectrum), probabilities.tolist()
+        return views.levels, probabilities.tolist()

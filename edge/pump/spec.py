@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from edge.channels import Channel
-from edge.pump.frontend import SHORTEST_WINDOW
+from edge.pump.frontend import SHORTEST_WINDOW, FrontEnd
 from edge.records import Record
 
 GRAPH_FILE = "ensemble.tflite"
@@ -22,6 +22,9 @@ class Signal(Record):
     channels: tuple[Channel, ...] = Field(min_length=1)
     positions: tuple[int, ...]  # where the channels stood in the training files,
     among: int  # which had this many
+
+    def front_end(self) -> FrontEnd:
+        return FrontEnd(self.rate_hz, self.window, len(self.channels))
 
 
 class PumpSpec(Signal):

@@ -15,7 +15,7 @@ from edge.pump.graph import Scaling
 from trainer.progress import progress
 from trainer.pump.coach import Coach, Experience, Policy, combine, prior_logits, state_of
 from trainer.pump.coaching import RESTRAINTS, SHARPENINGS, Coaching, coach_team, improves
-from trainer.pump.examples import Examples, fit_scaling, join_views
+from trainer.pump.examples import Examples, fit_scaling, join_views, split_views
 from trainer.pump.learner import Weights
 from trainer.pump.members import Design, default_designs
 from trainer.pump.results import Trial
@@ -23,7 +23,7 @@ from trainer.pump.splits import TEST, Split, clearly_less
 from trainer.pump.team import LEAST_LOG_PROBABILITY, Member, Team
 
 _LEAST_CROPS, _MOST_CROPS = 2400, 5000
-_QUICK_EFFORT = 0.3
+_QUICK_EFFORT, _SEARCH_EFFORT = 0.3, 0.5  # shares of a member's steps
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Trainer:
         keras.utils.set_random_seed(seed)
         self.split, self.classes, self.quick = split, classes, quick
         self.rng = np.random.default_rng(seed)
-        self.layout = front_end.layout(len(split.takes[0].samples))
+        self.layout = front_end.layout()
         self._effort = _QUICK_EFFORT if quick else 1.0
         tiles = tile(split.takes, front_end.window)
         count = int(np.clip(3 * len(tiles), _LEAST_CROPS, _MOST_CROPS))
@@ -134,7 +134,7 @@ class Trainer:
         training, held = self._training_set(fold), self.windows.where(self.windows.part == fold)
         members, errors = [self._member(candidate) for candidate in design.candidates()], []
         for member in members:
-            member.fit(*training, self._effort, self.rng)
+            member.fit(*training, _SEARCH_EFFORT, self.rng)
             votes = member.log_probabilities(training[2](held.features)).argmax(axis=1)
             errors.append((votes != held.labels).astype(np.float64))
         better = [i for i, own in enumerate(errors) if clearly_less(own, errors[0], held.recording)]
@@ -154,7 +154,7 @@ class Trainer:
     def _fine(
         self, fold: int | None, coaching: Coaching, policy: Policy, replay: Experience
     ) -> None:
-        """The coach's turns use `replay`: on the members' own batch it would learn who memorizes."""
+        """The coach learns from `replay`. The members' own batch would teach it who memorizes."""
 
         def coach_turn(features: Floats, opinions: Floats) -> Floats:
             self.coach.rehearse(replay, coaching.sharpening, policy.restraint, self.rng)
@@ -190,13 +190,14 @@ class Trainer:
         """Members and coach as one Keras model: features -> scores, opinions and weights."""
         ops, n_classes = keras.ops, len(self.classes.names)
         features = keras.Input(self.crops.features.shape[1:])
+        views = split_views(features, self.layout, ops)
         logits = [
-            member.net(join_views(features, member.design.views, self.layout, ops))
-            for member in self.team.members
+            member.net(join_views(views, member.design.views, ops)) for member in self.team.members
         ]
         stacked = ops.reshape(ops.concatenate(logits, axis=1), (-1, len(logits), n_classes))
         opinions = ops.maximum(ops.log_softmax(stacked), LEAST_LOG_PROBABILITY)
-        offsets = self.coach.actor(state_of(features[:, self._condition], opinions, ops))
+        condition = keras.layers.Flatten()(views["condition"])
+        offsets = self.coach.actor(state_of(condition, opinions, ops))
         preferences = prior_logits(opinions, ops)
         weights = ops.softmax(preferences + trust * offsets if trust else preferences)
         weights = ops.expand_dims(weights, -1)

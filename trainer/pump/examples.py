@@ -52,12 +52,17 @@ def fit_scaling(features: Floats, layout: Mapping[str, Place]) -> Scaling:
     return Scaling(mean, 1 / np.maximum(deviation, 0.01))
 
 
-def join_views(
-    features: Any, views: Sequence[str], layout: Mapping[str, Place], ops: Any = np
-) -> Any:
-    """(n, features) -> (n, channels, ...). With `ops` as `keras.ops` it builds graph layers."""
-    parts = [ops.reshape(features[:, layout[v].columns], (-1, *layout[v].shape)) for v in views]
-    return ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+def split_views(features: Any, layout: Mapping[str, Place], ops: Any = np) -> dict[str, Any]:
+    """(n, features) -> each view, (n, channels, ...). With `keras.ops` it builds graph layers."""
+    parts = ops.split(features, [place.columns.start for place in layout.values()][1:], axis=1)
+    return {
+        name: ops.reshape(part, (-1, *place.shape))
+        for (name, place), part in zip(layout.items(), parts, strict=True)
+    }
+
+
+def join_views(views: Mapping[str, Any], names: Sequence[str], ops: Any = np) -> Any:
+    return ops.concatenate([views[n] for n in names], axis=-1) if names[1:] else views[names[0]]
 
 
 def balanced_batches(labels: Indices, shape: tuple[int, int], rng: np.random.Generator) -> Indices:

@@ -10,14 +10,14 @@ from edge.pump.familiarity import Familiarity
 
 _SHRINKAGE = 0.3  # of the correlations, towards none
 _FOLDS = 5
-_QUANTILE, _MARGIN = 0.99, 1.1
+_QUANTILE = 0.99
 _ENOUGH_RECORDINGS = 5
 _MOST_WIDENING = 2.0
 _LEAST_DEVIATION = 0.02  # 0.1 dB
 
 
 def fit_familiarity(levels: Floats, recording: Indices) -> Familiarity:
-    """From (windows, levels), in time order within each recording.
+    """From (windows, channels, bands), in time order within each recording.
 
     The limit comes from stretches of time held out in turn. With enough recordings it widens to
     take in a new one, but only so far: one odd recording must not blind the model.
@@ -34,16 +34,15 @@ def fit_familiarity(levels: Floats, recording: Indices) -> Familiarity:
 
 def _limit(levels: Floats, fold: NDArray[np.intp]) -> float:
     held = [_fit(levels[fold != k]).distance(levels[fold == k]) for k in np.unique(fold)]
-    return _MARGIN * float(np.quantile(np.concatenate(held), _QUANTILE))
+    return float(np.quantile(np.concatenate(held), _QUANTILE))
 
 
 def _fit(levels: Floats) -> Familiarity:
+    levels = levels.reshape(len(levels), -1)
     mean = levels.mean(axis=0, dtype=np.float64)
     deviation = np.maximum(levels.std(axis=0, dtype=np.float64), _LEAST_DEVIATION)
     standard = (levels - mean) / deviation
     correlation = standard.T @ standard / len(levels)
     shrunk = (1 - _SHRINKAGE) * correlation + _SHRINKAGE * np.eye(len(mean))
     whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / deviation[:, None]
-    return Familiarity(
-        mean.astype(np.float32), whitening.astype(np.float32), np.zeros((1, len(mean)), np.float32)
-    )
+    return Familiarity(mean.astype(np.float32), whitening.astype(np.float32))

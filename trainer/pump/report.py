@@ -7,7 +7,6 @@ import numpy as np
 from markupsafe import Markup
 
 from edge.decision import Classes
-from edge.pump.frontend import FrontEnd
 from edge.pump.measures import zone
 from edge.pump.spec import PumpSpec
 from trainer.pump.results import AVERAGE, COACH, FINE, PRIOR, Evaluation, Results
@@ -145,7 +144,7 @@ def _members(page: list[Markup], results: Results) -> None:
 def _spectra(page: list[Markup], spec: PumpSpec, classes: Classes, survey: Survey) -> None:
     page.append(heading("Spectra"))
     titles = _channel_titles(spec)[:_MOST_PANELS]
-    band_hz = FrontEnd(spec.rate_hz, spec.window).band_hz
+    band_hz = spec.front_end().band_hz
     density_db = 10 * (survey.spectra / np.log(10) + np.log10(2 / spec.rate_hz))
     columns, rows = min(2, len(titles)), (len(titles) + 1) // 2
     caption = "Each class's median power density, with its 10th to 90th percentile."

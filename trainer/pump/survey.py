@@ -24,6 +24,7 @@ class Survey:
     """Every training window, end to end."""
 
     spectra: Floats  # (n, channels, bands)
+    levels: Floats  # (n, channels, bands)
     rms: Floats  # (n, channels)
     labels: Indices
     recording: Indices
@@ -33,6 +34,7 @@ class Survey:
         cuts = tile(takes, front_end.window)
         return cls(
             cuts.map(front_end.spectrum),
+            cuts.map(front_end.levels),
             cuts.map(lambda windows: windows.std(axis=-1)),
             class_indices(classes, [take.origin.label for take in takes])[cuts.take],
             np.array([take.origin.number for take in takes])[cuts.take],

@@ -12,7 +12,7 @@ from edge.pump.arrays import Floats, Indices
 from edge.pump.frontend import Place
 from edge.pump.graph import FEATURE_LIMIT, Scaling
 from trainer.pump.augment import Batch
-from trainer.pump.examples import balanced_batches, join_views
+from trainer.pump.examples import balanced_batches, join_views, split_views
 from trainer.pump.learner import Learner, Weights, one_cycle, predictor
 from trainer.pump.members import Design, build_net
 
@@ -70,7 +70,7 @@ class Member:
         return found
 
     def _views(self, features: Floats) -> Floats:
-        views: Floats = join_views(features, self.design.views, self._layout)
+        views: Floats = join_views(split_views(features, self._layout), self.design.views)
         return views
 
     def _targets(self, labels: Indices) -> Floats:

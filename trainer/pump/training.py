@@ -122,10 +122,10 @@ def _train(
 ) -> Results:
     for note in notes:
         say(note)
-    front_end, baseline = FrontEnd(signal.rate_hz, signal.window), len(classes.names) == 1
+    front_end, baseline = signal.front_end(), len(classes.names) == 1
     survey = Survey.of(takes, front_end, classes)
     results = _describe(takes, survey, signal, classes, notes)
-    levels, healthy = front_end.levels(survey.spectra), survey.labels == 0
+    levels, healthy = survey.levels, survey.labels == 0
     familiar = fit_familiarity(levels[healthy], survey.recording[healthy]).arrays(HEALTHY)
     members: tuple[str, ...] = ()
     unvalidated: tuple[str, ...] = ()
