@@ -20,6 +20,7 @@ class Origin(Record):
     """The recording that a take comes from."""
 
     file: str  # its name, without a folder
+    digest: str = ""  # of its file
     number: int  # tells recordings of the same name apart
     label: str
     group: str | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from codegen.modeldir import METRICS_FILE, REPORT_FILE, Recipe, read_recipe
+from codegen.modeldir import METRICS_FILE, REPORT_FILE, Recipe, file_digest, read_recipe
 from codegen.pump.store import ENSEMBLE_FILE, SPEC_FILE, read_store
 from codegen.pump.takes import Origin, Take, save_takes
 from edge.decision import Classes
@@ -77,8 +77,8 @@ def extend(model_dir: Path, entries: Sequence[Entry], out: Path, quick: bool = F
         sources = [replace(s, origin=s.origin.model_copy(update={"event": True})) for s in sources]
         new, more = read_takes(sources, spec, classes.normal, spec.stopped_rms)
     # A capture that is given again replaces its earlier self, whose label may have been wrong.
-    again = {take.samples.tobytes() for take in new}
-    takes = [take for take in old if take.samples.tobytes() not in again] + new
+    again = {take.origin.digest for take in new}
+    takes = [take for take in old if take.origin.digest not in again] + new
     for name in set(classes.names) - {take.origin.label for take in takes}:
         raise ValvewatchError(
             f"the new labels leave no recording of {name!r}; retrain from the model directory "
@@ -101,7 +101,13 @@ def _open(
             )
         seen.add((entry.file, entry.channels))
         name, recording = entry.file.name, entry.open(options.reading)
-        origin = Origin(file=name, number=number, label=classes.names[label], group=entry.group)
+        origin = Origin(
+            file=name,
+            digest=file_digest(entry.file),
+            number=number,
+            label=classes.names[label],
+            group=entry.group,
+        )
         sources.append(Source(recording, origin))
         notes += [f"{name}: {note}" for note in recording.notes()]
     if not sources:
@@ -143,7 +149,12 @@ def _train(
         )
         asked = {"members": options.members, "seed": options.seed, "quick": options.quick}
         Recipe(
-            kind="pump", classes=classes, baseline=baseline, unvalidated=unvalidated, options=asked
+            kind="pump",
+            classes=classes,
+            baseline=baseline,
+            unvalidated=unvalidated,
+            options=asked,
+            learned={take.origin.digest: take.origin.label for take in takes},
         ).save(draft)
         (draft / SPEC_FILE).write_text(spec.model_dump_json(indent=2), encoding="utf-8")
         np.savez(draft / FAMILIARITY_FILE, allow_pickle=False, **familiar)
