@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import bundles, demo, field, inspect, pump, valve
+from trainer.cli import bundles, console, demo, field, inspect, pump, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -35,6 +35,7 @@ for command in (
     field.retrain,
     field.deploy,
     field.rollback,
+    console.console,
 ):
     main.add_command(command)
 

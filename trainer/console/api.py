@@ -1,0 +1,248 @@
+"""What the page can ask. Each call is a method that takes one validated record."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import Field, ValidationError
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from edge.errors import ValvewatchError, explain
+from edge.field import commands as c
+from edge.manifest import Kind
+from edge.records import Name, Record
+from trainer.console import labelling, transfers
+from trainer.console.baseline import choose_baseline, find_capture
+from trainer.console.curves import Zoom
+from trainer.console.guard import API_PREFIX
+from trainer.console.jobs import Job, Jobs
+from trainer.console.live import Watch
+from trainer.console.rows import column_views
+from trainer.console.trends import trend_view
+from trainer.console.vibration import BANDS, Plot, Vibration
+from trainer.console.workshop import Workshop
+from trainer.field.fleet import Fleet
+from trainer.field.folder import AssetFolder, FieldFolder
+
+
+class Nothing(Record):
+    pass
+
+
+class OfAsset(Record):
+    gateway: str
+    asset: Name
+
+
+class Command(Record):
+    gateway: str
+    action: Annotated[
+        c.Acknowledge | c.Shelve | c.TakeCapture | c.Rollback, Field(discriminator="do")
+    ]
+
+
+class Pull(Record):
+    gateway: str | None = None  # None is all
+
+
+class OfTrend(OfAsset):
+    quantity: str | None = None
+    zoom: Zoom = Zoom()
+
+
+class OfCapture(OfAsset):
+    id: str
+    channel: int = Field(default=0, ge=0)
+    band: int = Field(default=0, ge=0, lt=len(BANDS))
+    plots: dict[Plot, Zoom] = {}
+
+
+class Label(OfAsset):
+    events: frozenset[str]
+    label: str | None = Field(max_length=80)
+
+
+class Undo(OfAsset):
+    labels: dict[str, str | None]
+
+
+class Train(OfAsset):
+    parent: str | None  # None trains a baseline
+    quick: bool = False
+
+
+class Build(Record):
+    model: str
+
+
+class Deploy(OfAsset):
+    model: str
+    shadow: bool = False
+    force: bool = False
+
+
+class Api:
+    def __init__(
+        self, fleet: Fleet | None, field: Path, models: Path, key: Ed25519PrivateKey
+    ) -> None:
+        self._fleet, self._watch = fleet, Watch(fleet)
+        self._field, self._workshop = FieldFolder(field), Workshop(models, key)
+        self.jobs = Jobs()
+
+    def routes(self) -> list[Route]:
+        reads = (self.fleet, self.waiting, self.trend, self.events, self.capture, self.models)
+        acts = (self.command, self.pull, self.label, self.undo)
+        work = (self.train, self.build, self.deploy, self.cancel)
+        return [_route(call) for call in (*reads, *acts, *work)]
+
+    def fleet(self, _: Nothing) -> object:
+        return {"fleet": self._watch.view(self._field.assets()), "job": self.jobs.view()}
+
+    def waiting(self, _: Nothing) -> object:
+        counts: dict[str, int | None] = {}
+        for address, name in self._field.assets():
+            try:
+                count = labelling.waiting_count(self._field.asset(address, name))
+            except (ValvewatchError, ValidationError):  # the asset's own page says what is wrong
+                count = None
+            counts[f"{address}/{name}"] = count
+        return counts
+
+    def trend(self, asked: OfTrend) -> object:
+        return trend_view(self._folder(asked), self._normal(asked), asked.quantity, asked.zoom)
+
+    def events(self, asked: OfAsset) -> object:
+        events = labelling.events(self._folder(asked))
+        used = sorted({label for event in events for label in event.labels if label})
+        names = dict.fromkeys([self._normal(asked), *self._classes(asked), *used])
+        return {"events": events, "names": list(names)}
+
+    def capture(self, asked: OfCapture) -> object:
+        folder = self._folder(asked)
+        shown = find_capture(folder, asked.id)
+        baseline = choose_baseline(folder, shown, self._normal(asked))
+        view = {"info": shown.info, "baseline": baseline.text}
+        if shown.info.rate_hz is None:
+            return view | {"columns": column_views(folder, shown, baseline)}
+        vibration = Vibration(folder, shown, baseline, asked.channel, asked.band)
+        return view | {
+            "channel": vibration.channel,
+            "bands_hz": vibration.bands_hz,
+            "span_s": vibration.span_s,
+            "extremes": vibration.baseline_extremes(),
+            "measures": vibration.measures(),
+            "plots": {plot: vibration.curves(plot, zoom) for plot, zoom in asked.plots.items()},
+        }
+
+    def models(self, asked: OfAsset) -> object:
+        folder, normal = self._folder(asked), self._normal(asked)
+        return {
+            "folder": self._workshop.path.name,
+            "models": self._workshop.models(self._kind(asked)),
+            "normal": normal,
+            "normal_count": len(labelling.labelled_normal(folder, normal)),
+            "labelled_count": len(labelling.labels(folder)),
+        }
+
+    def command(self, asked: Command) -> object:
+        return self._connected().send(asked.gateway, asked.action).text
+
+    def pull(self, asked: Pull) -> None:
+        fleet = self._connected()
+        addresses = [asked.gateway] if asked.gateway else fleet.addresses()
+        self.jobs.start(
+            f"Pull from {asked.gateway or 'every gateway'}",
+            lambda job: transfers.pull_gateways(job, fleet, addresses, self._field),
+        )
+
+    def label(self, asked: Label) -> object:
+        folder = self._folder(asked)
+        undo = labelling.label_events(folder, asked.events, asked.label)
+        return {"undo": undo, "events": labelling.events(folder, asked.events)}
+
+    def undo(self, asked: Undo) -> object:
+        folder = self._folder(asked)
+        return {"events": labelling.events(folder, labelling.restore_labels(folder, asked.labels))}
+
+    def train(self, asked: Train) -> None:
+        folder, workshop = self._folder(asked), self._workshop
+        if asked.parent is None:
+            normal = self._normal(asked)
+            self.jobs.start(
+                f"Train a baseline for {asked.asset}",
+                lambda job: workshop.train_baseline(job, folder, normal, asked.quick),
+            )
+            return
+        parent = workshop.folder(asked.parent)
+        status = self._watch.status(asked.gateway, asked.asset)
+        running = status.model if status else None
+        self.jobs.start(
+            f"Retrain {parent.name} for {asked.asset}",
+            lambda job: workshop.retrain(job, folder, parent, running, asked.quick),
+        )
+
+    def build(self, asked: Build) -> None:
+        folder = self._workshop.folder(asked.model)
+        self.jobs.start(
+            f"Build {folder.name}", lambda job: f"Wrote {self._workshop.build(job, folder)}"
+        )
+
+    def deploy(self, asked: Deploy) -> None:
+        send, folder = self._connected().sender(asked.gateway), self._workshop.folder(asked.model)
+
+        def work(job: Job) -> str:
+            bundle = self._workshop.build(job, folder)
+            return transfers.deploy(job, send, asked.asset, bundle, asked.shadow, asked.force)
+
+        self.jobs.start(f"Deploy {folder.name} to {asked.asset}", work)
+
+    def cancel(self, _: Nothing) -> None:
+        self.jobs.cancel()
+
+    def _folder(self, asked: OfAsset) -> AssetFolder:
+        return self._field.asset(asked.gateway, asked.asset)
+
+    def _classes(self, asked: OfAsset) -> tuple[str, ...]:
+        """The running model's, or with no word from the gateway the newest one's here."""
+        if status := self._watch.status(asked.gateway, asked.asset):
+            return status.classes
+        models = self._workshop.models(self._kind(asked))
+        return models[0].classes if models else ()
+
+    def _kind(self, asked: OfAsset) -> Kind | None:
+        if status := self._watch.status(asked.gateway, asked.asset):
+            return status.kind
+        if captures := labelling.captures(self._folder(asked)):
+            return "pump" if captures[-1].info.rate_hz else "valve"
+        return None
+
+    def _normal(self, asked: OfAsset) -> str:
+        return labelling.normal_name(self._folder(asked), self._classes(asked))
+
+    def _connected(self) -> Fleet:
+        if self._fleet is None:
+            raise ValvewatchError("the console has no broker; start it with --broker URL")
+        return self._fleet
+
+
+def _route(call: Callable[[Any], object]) -> Route:
+    record, *_ = get_type_hints(call).values()
+
+    def answer(body: bytes) -> Response:
+        try:
+            result = call(record.model_validate_json(body))
+        except ValidationError as error:
+            return JSONResponse({"error": explain(error)}, 400)
+        except (ValvewatchError, OSError) as error:
+            return JSONResponse({"error": str(error)}, 400)
+        return Response(to_json(result, inf_nan_mode="null"), media_type="application/json")
+
+    async def endpoint(request: Request) -> Response:
+        return await run_in_threadpool(answer, await request.body())
+
+    return Route(f"{API_PREFIX}{call.__name__}", endpoint, methods=["POST"])

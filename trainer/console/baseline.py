@@ -1,0 +1,74 @@
+"""Chooses the captures that another is shown against."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from edge.errors import ValvewatchError
+from trainer.console import labelling
+from trainer.console.versions import Version, version
+from trainer.field.folder import AssetFolder, Pulled
+
+_MOST_CAPTURES = 5
+
+
+@dataclass(frozen=True)
+class Baseline:
+    captures: Sequence[Pulled]
+    text: str  # which they are, for the user
+
+
+def find_capture(folder: AssetFolder, id_: str) -> Pulled:
+    for pulled in labelling.captures(folder):
+        if pulled.info.id == id_:
+            return pulled
+    raise ValvewatchError(f"{folder.path} has no capture {id_}")
+
+
+def capture_path(folder: AssetFolder, file: str) -> Path:
+    path = (folder.path / file).resolve()
+    if not path.is_relative_to(folder.path.resolve()):
+        raise ValvewatchError(f"{folder.path} lists a capture outside itself: {file}")
+    return path
+
+
+def choose_baseline(folder: AssetFolder, shown: Pulled, normal: str) -> Baseline:
+    """Captures labelled normal, spread over their time, or else the earliest routine ones."""
+    files = folder.path / "captures"
+    present = _listing(files, version(files))  # some may have been deleted to make room
+
+    def fits(other: Pulled) -> bool:
+        ours, theirs = shown.info, other.info
+        same_input = (ours.rate_hz, ours.channels) == (theirs.rate_hz, theirs.channels)
+        is_there = other.whole.rpartition("/")[2] in present
+        return same_input and is_there and ours.event != theirs.event
+
+    if healthy := list(filter(fits, labelling.labelled_normal(folder, normal))):
+        count = min(len(healthy), _MOST_CAPTURES)
+        chosen = [healthy[i * (len(healthy) - 1) // max(count - 1, 1)] for i in range(count)]
+        which = f"{count} of {len(healthy)}" if count < len(healthy) else str(count)
+        return Baseline(chosen, f"{which} capture(s) labelled {normal}, {_dates(chosen)}")
+    given = labelling.labels(folder)
+    routine = [
+        pulled
+        for pulled in labelling.captures(folder)
+        if pulled.info.reason == "schedule"
+        and pulled.info.event == pulled.info.id  # else it fell in an abnormal episode
+        and pulled.file not in given
+        and fits(pulled)
+    ][:_MOST_CAPTURES]
+    if routine:
+        text = f"the earliest {len(routine)} routine capture(s), {_dates(routine)}"
+        return Baseline(routine, f"{text}, since no other is labelled {normal}")
+    return Baseline([], f"none, since no other capture is routine or labelled {normal}")
+
+
+@lru_cache(maxsize=2)
+def _listing(folder: Path, _: Version) -> set[str]:
+    return {entry.name for entry in os.scandir(folder)}
+
+
+def _dates(captures: Sequence[Pulled]) -> str:
+    return " to ".join(dict.fromkeys(captures[at].info.time[:10] for at in (0, -1)))

@@ -1,0 +1,156 @@
+"""The fleet as it is now. Only what was heard lately, over a working link, counts as live."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import ValidationError
+
+from edge.clock import instant
+from edge.mqtt.messages import AssetStatus, Code, State, Status
+from trainer.field.fleet import Fleet
+
+Tone = Literal["ok", "idle", "warning", "alarm", "dead"]
+
+_MISSED_HEARTBEATS = 3
+_SLACK_S = 2.0
+_USUAL_HEARTBEAT_S = 2.0
+_LOOKS: dict[Code, tuple[Tone, str]] = {
+    Code.OFFLINE: ("dead", "offline"),
+    Code.NORMAL: ("ok", "{state}"),
+    Code.STOPPED: ("idle", "stopped"),
+    Code.NO_MODEL: ("idle", "no model"),
+    Code.STALE: ("warning", "stale input"),
+    Code.SENSOR_FAULT: ("warning", "sensor fault"),
+    Code.UNFAMILIAR: ("warning", "unfamiliar"),
+    Code.STILL: ("alarm", "commanded on, yet still"),
+    Code.LIMIT: ("alarm", "limit passed"),
+    Code.FAULT: ("alarm", "{state}"),
+}
+
+
+@dataclass(frozen=True)
+class AssetView:
+    name: str
+    tone: Tone
+    text: str
+    status: AssetStatus | None  # the last known, if `tone` is dead
+
+
+@dataclass(frozen=True)
+class GatewayView:
+    address: str
+    trouble: str | None  # why nothing of it is live
+    last_heard: str | None
+    problems: tuple[str, ...]
+    backlog: int
+    assets: list[AssetView]
+
+
+@dataclass(frozen=True)
+class FleetView:
+    broker: Literal["none", "lost", "connected"]
+    problems: list[str]
+    gateways: list[GatewayView]
+
+
+@dataclass
+class Heard:
+    """One gateway's newest messages, each with its monotonic instant if that is known."""
+
+    online: bool | None = None
+    status: Status = field(default_factory=lambda: Status(online=False))  # never the bare will
+    status_at: float | None = None
+    states: dict[str, tuple[State, float | None]] = field(default_factory=dict)
+
+
+class Watch:
+    """Make it before the fleet is entered."""
+
+    def __init__(self, fleet: Fleet | None) -> None:
+        self._link = fleet.link if fleet else None
+        self._heard: dict[str, Heard] = {}
+        if fleet:
+            fleet.link.subscribe(f"{fleet.topic}/status", self._on_status)
+            fleet.link.subscribe(f"{fleet.topic}/+/state", self._on_state)
+
+    def view(self, pulled: Iterable[tuple[str, str]]) -> FleetView:
+        """`pulled` names the field folder's assets, which are listed even if never heard."""
+        names: dict[str, list[str]] = {address: [] for address in list(self._heard)}
+        for address, name in pulled:
+            names.setdefault(address, []).append(name)
+        link, now = self._link, time.monotonic()
+        cut_off = "no broker" if link is None else None if link.ready.is_set() else "broker lost"
+        gateways = [
+            gateway_view(address, self._heard.get(address, Heard()), names[address], cut_off, now)
+            for address in sorted(names)
+        ]
+        if link is None:
+            return FleetView("none", [], gateways)
+        return FleetView("lost" if cut_off else "connected", link.problems, gateways)
+
+    def status(self, address: str, name: str) -> AssetStatus | None:
+        return self._heard.get(address, Heard()).status.assets.get(name)
+
+    def _on_status(self, topic: str, payload: bytes, retained: bool) -> None:
+        address = "/".join(topic.split("/")[1:3])
+        try:
+            status = Status.model_validate_json(payload)
+        except ValidationError:  # such as the empty message that retires a gateway
+            self._heard.pop(address, None)
+            return
+        heard = self._heard.setdefault(address, Heard())
+        heard.online, heard.status_at = status.online, _heard_at(status.time, retained)
+        if status.assets:
+            heard.status = status
+
+    def _on_state(self, topic: str, payload: bytes, retained: bool) -> None:
+        _, station, gateway, name, _ = topic.split("/")
+        try:
+            state = State.model_validate_json(payload)
+        except ValidationError:
+            self._heard.get(f"{station}/{gateway}", Heard()).states.pop(name, None)
+            return
+        heard = self._heard.setdefault(f"{station}/{gateway}", Heard())
+        heard.states[name] = (state, _heard_at(state.time, retained))
+
+
+def _heard_at(stamp: str | None, retained: bool) -> float | None:
+    """A retained message may be of any age, so it is as old as it says."""
+    return instant(stamp) if retained else time.monotonic()
+
+
+def gateway_view(
+    address: str, heard: Heard, pulled: Iterable[str], cut_off: str | None, now: float
+) -> GatewayView:
+    states, status = dict(heard.states), heard.status
+    heartbeat_s = max((s.heartbeat_s for s, _ in states.values()), default=_USUAL_HEARTBEAT_S)
+
+    def is_fresh(at: float | None) -> bool:
+        patience_s = _MISSED_HEARTBEATS * heartbeat_s + _SLACK_S
+        return at is not None and -_SLACK_S <= now - at <= patience_s
+
+    trouble = cut_off
+    if not (trouble or heard.online):
+        trouble = "gateway not heard" if heard.online is None else "gateway offline"
+    elif not (trouble or is_fresh(heard.status_at)):
+        trouble = "gateway silent"
+    assets = []
+    for name in sorted({*(status.assets or states), *pulled}):
+        state, at = states.get(name, (None, None))
+        look: tuple[Tone, str] = ("dead", trouble or "not reported")
+        if not trouble and state and is_fresh(at):
+            look = _look(state)
+        assets.append(AssetView(name, *look, status.assets.get(name)))
+    last_heard = status.time or max((s.time for s, _ in states.values()), default=None)
+    return GatewayView(address, trouble, last_heard, status.problems, status.backlog, assets)
+
+
+def _look(state: State) -> tuple[Tone, str]:
+    tone, text = _LOOKS[state.code]
+    if state.code is Code.FAULT and state.state == "unknown":  # the alarm outlasts bad input
+        text = "fault"
+    if state.alarms and tone in ("ok", "idle"):
+        tone = "warning"
+    return tone, text.format(state=state.state)

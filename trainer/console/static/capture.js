@@ -1,0 +1,227 @@
+// One capture against its baseline: three plots of vibration, or a table of columns.
+
+import { call, newestOnly } from "./api.js";
+import { figure, fill, h, redraw, select, table, utc } from "./dom.js";
+import { BASELINE_COLOUR, COLOURS, Plot, loadPlots } from "./plot.js";
+
+const MEASURES = {
+  rms: "RMS",
+  velocity_mm_s: "Velocity, mm/s",
+  crest_factor: "Crest factor",
+  kurtosis: "Kurtosis",
+};
+const SPAN_COLOUR = "#fbeec9";
+
+export class CaptureView {
+  element = h(".capture");
+  #head = h(".bar");
+  #baseline = h("p.baseline");
+  #problem = h("p.card.empty.failed", { hidden: true });
+  #body = h("");
+  #bands = h("span");
+  #measures = h(".measures");
+  #columns = h(".card.scroll.columns");
+  #plots = {};
+  #ranges = {};
+  #due = new Set();
+  #position = 0;
+  #channel = 0;
+  #band = 0;
+  #signal;
+  #subject;
+  #event;
+  #info;
+  #column;
+
+  constructor(signal, subject) {
+    [this.#signal, this.#subject] = [signal, subject];
+    fill(this.element, this.#head, this.#baseline, this.#problem, this.#body);
+    loadPlots();
+  }
+
+  show(event, again = false) {
+    this.element.hidden = !event;
+    if (!event || (event.id === this.#event?.id && !again)) return;
+    if (event.id !== this.#event?.id) [this.#position, this.#ranges.waveform] = [0, {}];
+    this.#event = event;
+    this.#reload();
+  }
+
+  step(by) {
+    const count = this.#event?.captures.length ?? 0;
+    if (count < 2) return;
+    [this.#position, this.#ranges.waveform] = [(this.#position + by + count) % count, {}];
+    this.#reload();
+  }
+
+  nextChannel() {
+    if (!this.#info?.channels.length) return;
+    this.#channel = (this.#channel + 1) % this.#info.channels.length;
+    this.#reload();
+  }
+
+  #reload(plots = ["waveform", "spectrum", "envelope"]) {
+    for (const name of plots) this.#due.add(name);
+    this.element.ariaBusy = "true";
+    this.#load();
+  }
+
+  #load = newestOnly(async (isOutdated) => {
+    const zoom = (name) => [name, { ...this.#ranges[name], buckets: this.#plots[name]?.buckets }];
+    const id = this.#event.captures[this.#position];
+    const plots = Object.fromEntries([...this.#due].map(zoom));
+    const asked = { ...this.#subject, id, channel: this.#channel, band: this.#band, plots };
+    const [answer] = await Promise.all([call("capture", asked), loadPlots()]).catch((error) => [{ error }]);
+    if (this.#signal.aborted || isOutdated()) return;
+    this.#due.clear();
+    const { error, info } = answer;
+    this.#problem.hidden = !error;
+    this.#head.hidden = this.#baseline.hidden = this.#body.hidden = Boolean(error);
+    if (error) this.#problem.textContent = error.message;
+    else {
+      [this.#info, this.#channel] = [info, answer.channel ?? 0];
+      this.#drawHead();
+      this.#baseline.textContent = `Baseline: ${answer.baseline}.`;
+      await (answer.columns ? this.#drawRows(answer) : this.#drawVibration(answer));
+    }
+    if (!isOutdated()) this.element.ariaBusy = "false";
+  });
+
+  #drawHead() {
+    const { time, id, channels } = this.#info;
+    const count = this.#event.captures.length;
+    const names = channels.map(({ name }, at) => [at, name || `channel ${at}`]);
+    const onchange = (value, control) => {
+      this.#channel = Number(value);
+      control.blur();
+      this.#reload();
+    };
+    const arrow = (text, ariaLabel, by) => h("button", { ariaLabel, onclick: () => this.step(by) }, text);
+    redraw(this.#head, [id, count, this.#channel], () => [
+      h("h2", utc(time, true)),
+      h("span.hint", id),
+      count > 1 && [
+        arrow("◀", "Previous capture", -1),
+        h("span", `${this.#position + 1} of ${count}`),
+        arrow("▶", "Next capture", 1),
+      ],
+      h("span.spacer"),
+      names.length > 0 && select("Channel", names, this.#channel, onchange),
+    ]);
+  }
+
+  #plot(name, unit, options = {}) {
+    if (this.#plots[name]) return this.#plots[name];
+    const onZoom = (range) => {
+      this.#ranges[name] = range;
+      this.#reload([name]);
+    };
+    const formatX = (x) => `${Number(x.toPrecision(4))} ${unit}`;
+    return (this.#plots[name] = new Plot(this.#signal, { heightPx: 165, formatX, onZoom, ...options }));
+  }
+
+  /** A plot over time, with the labelled span and the baseline's range behind it. */
+  #drawCourse(plot, { span, extremes, ...shown }) {
+    const sides = ["left", "right"];
+    plot.backdrop ??= {
+      span: plot.layer("quad", sides, { ...plot.unitRange, bottom: 0, top: 1, color: SPAN_COLOUR, alpha: 0.55 }),
+      range: plot.layer("quad", [...sides, "bottom", "top"], {
+        fill_color: BASELINE_COLOUR,
+        fill_alpha: 0.3,
+        line_color: "#44515e",
+        line_dash: "dashed",
+        level: "annotation",
+      }),
+    };
+    const { start, stop } = shown;
+    plot.backdrop.span(span && { left: [span[0]], right: [span[1]] });
+    plot.backdrop.range(
+      extremes && { left: [start], right: [stop], bottom: [extremes[0]], top: [extremes[1]] },
+    );
+    const keys = [extremes && ["baseline range", BASELINE_COLOUR], span && ["what a label covers", "#f0d58a"]];
+    return plot.draw({ ...shown, include: extremes ?? [], keys: keys.filter(Boolean) });
+  }
+
+  #drawVibration({ info, plots, bands_hz, span_s, extremes, measures }) {
+    const unit = info.channels[this.#channel].unit ?? "raw units";
+    const waveform = this.#plot("waveform", "s");
+    const spectrum = this.#plot("spectrum", "Hz", { log: true });
+    const envelope = this.#plot("envelope", "Hz", { controls: this.#bands });
+    redraw(this.#body, "vibration", () => [this.#measures, waveform.element, spectrum.element, envelope.element]);
+    const bands = bands_hz.map(([low, high], at) => [at, `band ${figure(low)}–${figure(high)} Hz`]);
+    redraw(this.#bands, bands, () =>
+      select("Envelope band", bands, this.#band, (value, control) => {
+        [this.#band, this.#ranges.envelope] = [Number(value), {}];
+        control.blur();
+        this.#reload(["envelope"]);
+      }),
+    );
+    fill(
+      this.#measures,
+      measures.map(([name, value, usual]) =>
+        h(".card", h("small", MEASURES[name]), h("strong", figure(value)), usual !== null && h("small", `baseline ${figure(usual)}`)),
+      ),
+    );
+    const drawings = Object.entries(plots).map(([name, given]) => {
+      const curves = given.map(coloured);
+      const x = curves.at(-1)?.x ?? [];
+      const { start = 0, stop = x.at(-1) ?? 1 } = this.#ranges[name] ?? {};
+      if (name === "waveform") {
+        const span = info.reason === "alarm" || info.reason === "unfamiliar" ? span_s : null;
+        const title = `Waveform: ${unit} against seconds`;
+        return this.#drawCourse(waveform, { title, curves, start, stop, style: "zigzag", span, extremes });
+      }
+      const kind = name === "spectrum" ? "Spectrum" : "Envelope spectrum";
+      const title = curves.length ? `${kind}: ${unit} RMS against Hz` : `${kind}: too few samples`;
+      return this.#plots[name].draw({ title, curves, start, stop, style: "peaks" });
+    });
+    return Promise.all(drawings);
+  }
+
+  #drawRows(answer) {
+    const { info, columns } = answer;
+    const plot = this.#plot("rows", "", { heightPx: 220, formatX: (x) => `row ${Math.round(x)}`, onZoom: null });
+    redraw(this.#body, "rows", () => [plot.element, this.#columns]);
+    const numeric = columns.filter((column) => column.curve);
+    const chosen = numeric.find((column) => column.name === this.#column) ?? numeric[0];
+    const rows = columns.map(({ name, capture, baseline, outside, curve }) => {
+      const onclick = () => {
+        this.#column = name;
+        this.#drawRows(answer);
+      };
+      return h(
+        "tr",
+        { class: name === chosen?.name ? "chosen" : "" },
+        h("td.wrap", curve ? h("button.link", { onclick }, name) : name),
+        h("td.wrap", spread(capture)),
+        h("td.wrap", spread(baseline)),
+        h("td", { class: outside > 0.5 ? "outside" : "" }, outside === null ? "–" : `${Math.round(100 * outside)}%`),
+      );
+    });
+    const header = ["Column", "Capture: median (range)", "Baseline", "Rows outside it"];
+    fill(this.#columns, table(header, rows));
+    plot.element.hidden = !chosen;
+    if (!chosen) return;
+    const usual = chosen.baseline.numbers;
+    const isPart = info.reason === "alarm" || info.reason === "unfamiliar";
+    return this.#drawCourse(plot, {
+      title: `${chosen.name}, by row`,
+      curves: [coloured(chosen.curve)],
+      start: 0.5,
+      stop: Math.max(chosen.curve.x.at(-1) ?? 0, info.span[1]) + 0.5,
+      style: "band",
+      span: isPart && [info.span[0] + 0.5, info.span[1] + 0.5],
+      extremes: usual && [usual[0], usual[2]],
+    });
+  }
+}
+
+function coloured(curve) {
+  return { ...curve, colour: curve.name === "baseline" ? BASELINE_COLOUR : COLOURS[0] };
+}
+
+function spread({ numbers, words }) {
+  if (!numbers) return words.join(", ") || "–";
+  const [least, median, most] = numbers.map(figure);
+  return [median, least !== most && h("small", `(${least} to ${most})`)];
+}

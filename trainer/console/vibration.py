@@ -1,0 +1,135 @@
+"""One channel of a vibration capture, beside its baseline."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edge.channels import Channel
+from edge.errors import ValvewatchError
+from edge.pump.measures import Meter, centre
+from trainer.console.baseline import Baseline, capture_path
+from trainer.console.curves import Array, Buckets, Curve, Zoom
+from trainer.console.spectra import envelope, mean_square_spectrum
+from trainer.console.versions import Version, version
+from trainer.field.folder import AssetFolder, Pulled
+from trainer.readers import read_recording
+
+Plot = Literal["waveform", "spectrum", "envelope"]
+# Shares of the Nyquist frequency. Bearing impacts ring high, above the shaft's orders.
+BANDS = ((0.5, 0.9), (0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9))
+_SEGMENT_S = 2.0
+_FEWEST_SAMPLES = 16
+_ENVELOPE_TOP_HZ = 1000.0
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    spectrum: Array  # mean squares
+    envelope: Array
+    extremes: tuple[float, float]
+    measures: dict[str, float]
+
+
+class Vibration:
+    """The waveform has the context too. All else is of the span that a label is about."""
+
+    def __init__(
+        self, folder: AssetFolder, shown: Pulled, baseline: Baseline, channel: int, band: int
+    ) -> None:
+        info = shown.info
+        self.channel = channel = min(channel, len(info.channels) - 1)  # sensors come and go
+        self._rate_hz = rate_hz = info.rate_hz or 1.0
+        self.bands_hz = [(low * rate_hz / 2, high * rate_hz / 2) for low, high in BANDS]
+        self._band_hz = self.bands_hz[band]
+        self.span_s = (info.span[0] / rate_hz, info.span[1] / rate_hz)
+        whole = capture_path(folder, shown.whole)
+        self._whole = _samples(whole, version(whole), len(info.channels))[:, channel]
+        self._segment = min(round(_SEGMENT_S * rate_hz), info.span[1] - info.span[0])
+
+        def analyse(pulled: Pulled) -> _Analysis | None:
+            path = capture_path(folder, pulled.whole)
+            source = (path, version(path), pulled.info.span, info.channels, rate_hz)
+            return _analyse(*source, channel, self._segment, self._band_hz)
+
+        self._own = analyse(shown)
+        self._others = list(filter(None, map(analyse, baseline.captures)))
+
+    def measures(self) -> list[tuple[str, float, float | None]]:
+        """Each one's name, its value, and its median in the baseline."""
+        return [
+            (name, value, _median([o.measures[name] for o in self._others if name in o.measures]))
+            for name, value in (self._own.measures if self._own else {}).items()
+        ]
+
+    def baseline_extremes(self) -> tuple[float, float] | None:
+        if not self._others:
+            return None
+        lows, highs = zip(*(other.extremes for other in self._others), strict=True)
+        return min(lows), max(highs)
+
+    def curves(self, plot: Plot, zoom: Zoom) -> list[Curve]:
+        if plot == "waveform":
+            time_s = np.arange(len(self._whole)) / self._rate_hz
+            return [Buckets(time_s, zoom).curve("capture", self._whole)]
+        if self._own is None:
+            return []
+        hz = np.fft.rfftfreq(self._segment, 1 / self._rate_hz)
+        # An envelope holds nothing faster than its band is wide.
+        top_hz = min(self._band_hz[1] - self._band_hz[0], _ENVELOPE_TOP_HZ)
+        shown = (hz > 0) & ((hz <= top_hz) | (plot == "spectrum"))
+        buckets = Buckets(hz[shown], zoom)
+        return [
+            buckets.curve(name, np.sqrt(np.mean([getattr(a, plot) for a in own], axis=0))[shown])
+            for name, own in (("baseline", self._others), ("capture", [self._own]))
+            if own
+        ]
+
+
+@lru_cache(maxsize=12)
+def _samples(path: Path, _: Version, channels: int) -> Array:
+    """(samples, channels)"""
+    samples = read_recording(path).read()
+    if samples.shape[1] != channels:
+        raise ValvewatchError(f"{path} has {samples.shape[1]} channels, and had {channels}")
+    return samples
+
+
+@lru_cache(maxsize=64)
+def _analyse(
+    path: Path,
+    files: Version,
+    span: tuple[int, int],
+    channels: tuple[Channel, ...],
+    rate_hz: float,
+    channel: int,
+    segment: int,
+    band_hz: tuple[float, float],
+) -> _Analysis | None:
+    """None if there are too few samples for one segment."""
+    raw = _samples(path, files, len(channels))[slice(*span), channel].astype(np.float64)
+    known = np.isfinite(raw)
+    if not _FEWEST_SAMPLES <= segment <= known.sum():
+        return None
+    signal = centre(np.where(known, raw, raw[known].mean()))
+    meter = Meter(rate_hz, channels[channel : channel + 1], None)
+    (measures,) = meter.waveform(signal[None])
+    if measures and len(signal) >= rate_hz:
+        # The meter's window weighs the middle, so it gets a second at a time, as on the gateway.
+        seconds = signal[: len(signal) // round(rate_hz) * round(rate_hz)]
+        each = [meter.spectral(centre(s))[0] for s in seconds.reshape(-1, 1, round(rate_hz))]
+        if velocities := [own["velocity_mm_s"] for own in each if own]:
+            measures["velocity_mm_s"] = float(np.sqrt(np.mean(np.square(velocities))))
+    measures.pop("acceleration_m_s2", None)
+    return _Analysis(
+        mean_square_spectrum(signal, segment),
+        mean_square_spectrum(envelope(signal, rate_hz, band_hz), segment),
+        (float(raw[known].min()), float(raw[known].max())),
+        measures,
+    )
+
+
+def _median(values: list[float]) -> float | None:
+    return float(np.median(values)) if values else None

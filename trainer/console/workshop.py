@@ -1,0 +1,163 @@
+"""The folder of model directories: what is in it, and training and building into it."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from codegen.modeldir import RECIPE_FILE, read_recipe
+from edge.bundle import bundle_id, read_bundle, read_bundle_bytes
+from edge.errors import ValvewatchError
+from edge.manifest import Kind
+from edge.signatures import public_line
+from trainer.console import labelling
+from trainer.console.baseline import capture_path
+from trainer.console.jobs import Job
+from trainer.console.versions import Version, version
+from trainer.field.folder import AssetFolder, csv_bytes
+from trainer.field.retrain import COMPARISON_FILE
+
+_BUNDLES_FOLDER = "bundles"
+_ORIGIN_FILE = "origin.json"
+
+
+@dataclass(frozen=True)
+class ModelView:
+    name: str
+    trained_ms: float
+    problem: str | None = None
+    kind: Kind | None = None
+    classes: tuple[str, ...] = ()
+    baseline: bool = False
+    unvalidated: tuple[str, ...] = ()
+    comparison: str | None = None
+    retrained: dict[str, Any] | None = None  # as `retrain` wrote it
+    origin: dict[str, str] | None = None  # its parent, and what it was compared with
+    ids: tuple[str, ...] = ()  # of its bundles, as gateways name them
+
+
+class Workshop:
+    def __init__(self, path: Path, key: Ed25519PrivateKey) -> None:
+        self.path, self._key = path.absolute(), key
+
+    def models(self, kind: Kind | None) -> list[ModelView]:
+        """Those of `kind`, if it is known, and any that are damaged. Newest first."""
+        described = map(self._describe, self._folders())
+        found = [model for model in described if kind is None or model.kind in (kind, None)]
+        return sorted(found, key=lambda model: -model.trained_ms)
+
+    def folder(self, name: str) -> Path:
+        for folder in self._folders():
+            if folder.name == name:
+                return folder
+        raise ValvewatchError(f"{self.path} has no model directory {name!r}")
+
+    def train_baseline(self, job: Job, asset: AssetFolder, normal: str, quick: bool) -> str:
+        healthy = labelling.labelled_normal(asset, normal)
+        if not healthy:
+            raise ValvewatchError(f"no capture is labelled {normal}; label the healthy ones first")
+        with self._draft(f"{asset.path.name}-baseline") as (draft, name):
+            manifest = draft.with_name("manifest.csv")
+            columns = {
+                "file": [str(capture_path(asset, pulled.file)) for pulled in healthy],
+                "label": [normal] * len(healthy),
+                "group": [pulled.group for pulled in healthy],
+            }
+            manifest.write_bytes(csv_bytes(columns))
+            job.say(f"Learning from {len(healthy)} capture(s) labelled {normal}")
+            command = ["pump"] if healthy[-1].info.rate_hz else ["valve", "--manifest"]
+            options = [f"--normal={normal}", "--baseline", *["--quick"] * quick]
+            job.run_child("train", *command, manifest, "--out", draft, *options)
+        return f"Trained {name}"
+
+    def retrain(
+        self, job: Job, asset: AssetFolder, parent: Path, running: str | None, quick: bool
+    ) -> str:
+        """Compare with the model of id `running` if its bundle is here, or else with `parent`."""
+        rival, options = parent.name, ["--quick"] * quick
+        for folder in self._folders():
+            for bundle in self._bundles(folder):
+                if _id(bundle, version(bundle)) == running and self._is_ours(bundle):
+                    rival = folder.name
+                    options += [f"--running={bundle}", f"--trust={public_line(self._key)}"]
+        with self._draft(asset.path.name) as (draft, name):
+            job.say(f"Retraining {parent.name}, to be compared with {rival}")
+            job.run_child("retrain", parent, asset.manifest.absolute(), "--out", draft, *options)
+            (draft / _ORIGIN_FILE).write_text(json.dumps({"parent": parent.name, "rival": rival}))
+        return f"Trained {name}. {_read_json(self.path / name / COMPARISON_FILE)['advice']}"
+
+    def build(self, job: Job, folder: Path) -> Path:
+        """A bundle of `folder` with our signature, compiled unless there is a current one."""
+        trained_ns = (folder / RECIPE_FILE).stat().st_mtime_ns
+        bundle = self._own_bundle(folder)
+        if not (
+            bundle.exists() and bundle.stat().st_mtime_ns > trained_ns and self._is_ours(bundle)
+        ):
+            job.say(f"Compiling and signing {folder.name}")
+            job.run_child("build", folder, bundle, stdin=self._key.private_bytes_raw())
+        return bundle
+
+    def _folders(self) -> list[Path]:
+        return [recipe.parent for recipe in self.path.glob(f"[!.]*/{RECIPE_FILE}")]
+
+    def _own_bundle(self, folder: Path) -> Path:
+        return self.path / _BUNDLES_FOLDER / f"{folder.name}.vwb"
+
+    def _bundles(self, folder: Path) -> list[Path]:
+        """Ours, and one that the user has built beside the folder, which we never overwrite."""
+        own = self._own_bundle(folder)
+        return [path for path in (own, self.path / own.name) if path.is_file()]
+
+    def _is_ours(self, bundle: Path) -> bool:
+        try:
+            read_bundle(bundle, [public_line(self._key)])
+        except ValvewatchError:
+            return False
+        return True
+
+    @contextmanager
+    def _draft(self, stem: str) -> Iterator[tuple[Path, str]]:
+        """Where a child may write a model, and the name that it gets if the block succeeds."""
+        names = (f"{stem}-{datetime.now(UTC):%Y%m%d}-{number}" for number in count(1))
+        name = next(name for name in names if not (self.path / name).exists())
+        self.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=self.path) as scratch:
+            yield Path(scratch, name), name
+            Path(scratch, name).rename(self.path / name)
+
+    def _describe(self, folder: Path) -> ModelView:
+        trained_ms = (folder / RECIPE_FILE).stat().st_mtime * 1000
+        try:
+            recipe = read_recipe(folder)
+            retrained, origin = (_read_json(folder / f) for f in (COMPARISON_FILE, _ORIGIN_FILE))
+        except (ValvewatchError, ValueError) as error:  # one damaged folder must not hide the rest
+            return ModelView(folder.name, trained_ms, str(error))
+        return ModelView(
+            folder.name,
+            trained_ms,
+            kind=recipe.kind,
+            classes=recipe.classes.names,
+            baseline=recipe.baseline,
+            unvalidated=recipe.unvalidated,
+            comparison=recipe.comparison,
+            retrained=retrained,
+            origin=origin,
+            ids=tuple(_id(bundle, version(bundle)) for bundle in self._bundles(folder)),
+        )
+
+
+@lru_cache(maxsize=1024)
+def _id(bundle: Path, _: Version) -> str:
+    return bundle_id(read_bundle_bytes(bundle))
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else None
