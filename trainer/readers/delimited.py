@@ -25,6 +25,7 @@ from trainer.readers.options import ReadOptions
 from trainer.readers.separators import NAMES, Splitter, find_splitter, unclosed_quote
 
 _TAIL_LINES = 4 * FOOTER_ROWS
+_LONGEST_CELL_BYTES = 1 << 16
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -65,15 +66,9 @@ def _whole_rows(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
             held += block  # keeps a footer in one piece
             continue
         if b'"' in held and text.count_byte(held, b'"') % 2:
-            closing = block.find(b'"', 0, 1 << 16)
-            end = closing + 1 if closing >= 0 else 0
-            while (
-                end and (end := block.find(b"\n", end) + 1) and block.count(b'"', 0, end) % 2 == 0
-            ):
-                if end > 1 << 16:
-                    end = 0
+            end = _end_of_open_row(block)
             held, block = held + block[:end], block[end:]
-        if is_head and block.count(b"\n", 0, 1 << 20) < _TAIL_LINES and len(block) < 1 << 20:
+        if is_head and len(block) < text.BLOCK_BYTES and block.count(b"\n") < _TAIL_LINES:
             held += block
             continue
         yield held, False
@@ -81,11 +76,20 @@ def _whole_rows(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     cut = 0 if is_head else len(held)
     for _ in range(_TAIL_LINES):
         cut = held.rfind(b"\n", 0, max(cut - 1, 0)) + 1
-    while cut and held.count(b'"', cut) % 2 and len(held) - cut < 1 << 16:
+    while cut and held.count(b'"', cut) % 2 and len(held) - cut < _LONGEST_CELL_BYTES:
         cut = held.rfind(b"\n", 0, cut - 1) + 1
     if cut:
         yield held[:cut], False
     yield held[cut:], True
+
+
+def _end_of_open_row(block: bytes) -> int:
+    """Where a row ends whose quoted cell began before `block`; 0 if that quote was a stray one."""
+    quotes = 1
+    for line in re.finditer(rb"(?m)^.*\n", block[:_LONGEST_CELL_BYTES]):
+        if (quotes := quotes + line[0].count(b'"')) % 2 == 0:
+            return line.end()
+    return 0
 
 
 class _Parser:
