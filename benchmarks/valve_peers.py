@@ -3,7 +3,9 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import emlearn
 import m2cgen
@@ -17,7 +19,15 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from trainer.valve.forest import CSERFClassifier
 
-Predictor = Callable[[np.ndarray], np.ndarray]  # float32 rows -> (rows, classes) scores
+
+class Predictor(NamedTuple):
+    """Both give a score for each class."""
+
+    batch: Callable[[np.ndarray], np.ndarray]
+    row: Callable[[bytes], list[float]]  # packed float32
+
+
+_ROW = "void row(const float *values, float *out) { batch(1, values, out); }\n"
 
 _M2CGEN_BATCH = """
 void batch(size_t n, const float *rows, float *out) {
@@ -59,6 +69,7 @@ def as_scikit_learn(forest: CSERFClassifier) -> ExtraTreesClassifier:
         counts = forest.node_counts_[start:end]
         nodes["n_node_samples"] = nodes["weighted_n_node_samples"] = counts.sum(axis=1)
         values = (counts / counts.sum(axis=1, keepdims=True))[:, None, :].copy()
+        nodes["impurity"] = 1 - (values**2).sum(axis=(1, 2))
         tree = Tree(forest.n_features_in_, np.array([n_classes]), 1)
         tree.__setstate__(
             {"max_depth": 60, "node_count": len(skip), "nodes": nodes, "values": values}
@@ -88,12 +99,16 @@ def onnx_runtime(twin: ExtraTreesClassifier, _: Path) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    return lambda rows: session.run(["probabilities"], {"X": rows})[0]
+
+    def batch(rows: np.ndarray) -> np.ndarray:
+        return session.run(["probabilities"], {"X": rows})[0]
+
+    return Predictor(batch, lambda row: batch(np.frombuffer(row, np.float32)[None])[0])
 
 
 def _compiled(source: str, twin: ExtraTreesClassifier, path: Path) -> Predictor:
     """With the compiler and the optimisation level that `valvewatch build` uses."""
-    path.write_text(f"#include <stddef.h>\n#include <stdint.h>\n{source}")
+    path.write_text(f"#include <stddef.h>\n#include <stdint.h>\n{source}{_ROW}")
     n_classes, library = twin.n_classes_, path.with_suffix(".so")
     flags = [
         f"-DFEATURES={twin.n_features_in_}",
@@ -104,7 +119,7 @@ def _compiled(source: str, twin: ExtraTreesClassifier, path: Path) -> Predictor:
     compiler = [sys.executable, "-m", "ziglang", "cc", "-O2", "-shared", "-s", "-fPIC", "-w"]
     subprocess.run([*compiler, *flags, "-Wl,-Bsymbolic", path, "-o", library], check=True)
     ffi = FFI()
-    ffi.cdef("void batch(size_t, const void *, float *);")
+    ffi.cdef("void batch(size_t, const void *, float *); void row(const void *, float *);")
     loaded, floats = ffi.dlopen(str(library)), ffi.typeof("float[]")
 
     def predict(rows: np.ndarray) -> np.ndarray:
@@ -112,4 +127,11 @@ def _compiled(source: str, twin: ExtraTreesClassifier, path: Path) -> Predictor:
         loaded.batch(len(rows), rows.tobytes(), ffi.from_buffer(floats, out))
         return out
 
-    return predict
+    new_scores, score_row = partial(ffi.new, ffi.typeof(f"float[{n_classes}]")), loaded.row
+
+    def predict_row(row: bytes) -> list[float]:
+        out = new_scores()
+        score_row(row, out)
+        return list(out)
+
+    return Predictor(predict, predict_row)

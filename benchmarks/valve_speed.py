@@ -6,6 +6,7 @@ python -m benchmarks.valve_speed [--large]
 import argparse
 import tempfile
 import time
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -79,20 +80,23 @@ def inference(forest, rows, folder):
 
     def ours(*_):
         tables = table_source(forest.trees_, forest.n_features_in_)
-        return CompiledForest(compile_library(tables, host_target())).votes
+        compiled = CompiledForest(compile_library(tables, host_target()))
+        return valve_peers.Predictor(compiled.votes, compiled.row_votes)
 
     twin, expected = valve_peers.as_scikit_learn(forest), forest.predict_proba(rows)
-    singles = [row[None] for row in rows[:SINGLE_ROWS]]
+    singles = [row.tobytes() for row in rows[:SINGLE_ROWS]]
     results = {}
     for name, load in {"valvewatch": ours, **PEERS}.items():
         start = time.perf_counter()
         predict = load(twin, folder)
         load_s = time.perf_counter() - start
-        chosen = expected[np.arange(len(rows)), predict(rows).argmax(axis=1)]
+        chosen = expected[np.arange(len(rows)), predict.batch(rows).argmax(axis=1)]
         if (chosen == expected.max(axis=1)).mean() < 0.99:
             raise RuntimeError(f"{name} disagrees with the forest")
-        batch_s = best_seconds(partial(predict, rows)) / len(rows)
-        single_s = best_seconds(lambda run=predict: list(map(run, singles)), 9) / len(singles)
+        batch_s = best_seconds(partial(predict.batch, rows)) / len(rows)
+        single_s = best_seconds(lambda run=predict.row: deque(map(run, singles), 0), 9) / len(
+            singles
+        )
         results[name] = np.array([batch_s * 1e6, single_s * 1e6, load_s])
     for name, times in results.items():
         pairs = zip(times, times / results["valvewatch"], strict=True)

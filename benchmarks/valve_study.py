@@ -27,8 +27,8 @@ from trainer.readers import read_table
 from trainer.valve import ipso
 from trainer.valve.dataset import Source, gather
 from trainer.valve.options import ValveOptions
-from trainer.valve.problem import Problem, Settings, fit_forest
-from trainer.valve.search import DIMENSIONS, CrossValidation, settings_at
+from trainer.valve.problem import Problem, fit_forest
+from trainer.valve.search import DIMENSIONS, CrossValidation, position_of, settings_at
 from trainer.valve.splits import deal
 
 RIVALS = {
@@ -51,9 +51,9 @@ class Objective:
     forest that it asks for, whoever asked first.
     """
 
-    def __init__(self, folds, forest_cpu_s, budget):
+    def __init__(self, folds, forest_cpu_s, budget, defaults):
         self.folds, self.forest_cpu_s, self.left = folds, forest_cpu_s, budget
-        self.best, self.settings = np.inf, Settings()
+        self.best, self.settings = np.inf, defaults
         self.used, self.borrowed_s = set(), 0.0
 
     def __call__(self, position):
@@ -101,7 +101,10 @@ def trial(problem, seed, evaluations):
     folds, forest_cpu_s = CrossValidation(problem, train, seed), {}
     runs = {"IPSO": run_ipso} | {name: partial(run_rival, rival) for name, rival in RIVALS.items()}
     for name, run in (runs | {"Defaults, no search": None}).items():
-        objective, start = Objective(folds, forest_cpu_s, evaluations), time.process_time()
+        objective, start = (
+            Objective(folds, forest_cpu_s, evaluations, problem.defaults),
+            time.process_time(),
+        )
         if run:
             run(objective, evaluations // ipso.PARTICLES, seed)
             if objective.left:
@@ -112,7 +115,7 @@ def trial(problem, seed, evaluations):
         shares = forest.predict_proba(preparation.apply(problem.features, test))
         answers = forest.classes_[cheapest(shares, forest.decision_costs_)]
         scores = score(labels[test], answers, classes)
-        searched = objective.best if run else folds.row_costs([Settings()], [Settings()])[0].mean()
+        searched = objective.best if run else folds.score_swarm([position_of(problem.defaults)])[0]
         yield name, (100 * scores.missed.value, scores.amc, scores.gmean, cpu_s, searched)
 
 

@@ -85,3 +85,7 @@ int vw_predict(size_t n_rows, const float *rows, size_t rows_length, uint32_t *v
     }
     return 0;
 }
+
+void vw_predict_row(const float *row, uint32_t *votes) {
+    vw_predict(1, row, VW_FEATURES, votes, VW_CLASSES, NULL, 0);
+}

@@ -30,4 +30,7 @@ VW_EXPORT uint32_t vw_tree_count(void);
 VW_EXPORT int vw_predict(size_t n_rows, const float *rows, size_t rows_length, uint32_t *votes,
                          size_t votes_length, uint32_t *leaves, size_t leaves_length);
 
+/* The same for one row, whose buffers the caller has sized by the counts above. */
+VW_EXPORT void vw_predict_row(const float *row, uint32_t *votes);
+
 #endif

@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ uint32_t vw_feature_count(void);
 uint32_t vw_class_count(void);
 uint32_t vw_tree_count(void);
 int vw_predict(size_t, const void *, size_t, uint32_t *, size_t, uint32_t *, size_t);
+void vw_predict_row(const void *, uint32_t *);
 """
 _FLOAT32, _UINT32 = np.dtype(np.float32), np.dtype(np.uint32)
 _SYSTEMS = {"win32": "windows", "darwin": "macos"}
@@ -66,12 +67,22 @@ class CompiledForest:
             self.n_classes: int = functions.vw_class_count()
             self.n_trees: int = functions.vw_tree_count()
             self._predict: Callable[..., int] = functions.vw_predict
+            self._predict_row: Callable[..., None] = functions.vw_predict_row
             weakref.finalize(self, undo.pop_all().close)
         self._counts = ffi.typeof("uint32_t[]")
+        self._new_votes = partial(ffi.new, ffi.typeof(f"uint32_t[{self.n_classes}]"))
 
     def votes(self, rows: NDArray[np.float32]) -> NDArray[np.uint32]:
         """Summed votes (n, classes) of `rows` (n, features)."""
         return self._call(rows, self._ffi.NULL, 0)
+
+    def row_votes(self, row: bytes) -> list[int]:
+        """`votes` for one row of packed float32, without the cost of wrapping arrays."""
+        if len(row) != 4 * self.n_features:
+            raise ValueError(f"the forest takes rows of {self.n_features} float32 values")
+        votes = self._new_votes()
+        self._predict_row(row, votes)
+        return list(votes)
 
     def leaves(self, rows: NDArray[np.float32]) -> NDArray[np.uint32]:
         """(n, trees) the node-table index of each leaf reached."""
@@ -80,7 +91,8 @@ class CompiledForest:
         return leaves
 
     def probabilities(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
-        return self.votes(rows) / float(VOTES_PER_TREE * self.n_trees)
+        votes = np.array([self.row_votes(rows.tobytes())]) if len(rows) == 1 else self.votes(rows)
+        return np.asarray(votes / float(VOTES_PER_TREE * self.n_trees))
 
     def _call(self, rows: NDArray[np.float32], leaves: Any, room: int) -> NDArray[np.uint32]:
         n_rows, n_features = rows.shape

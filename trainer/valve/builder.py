@@ -1,4 +1,4 @@
-"""Grows, prunes and walks trees, in numba.
+"""Grows one tree, in numba.
 
 A node's rows stay sorted by class, so that counting a class is one branch-free run, and four
 candidate splits share each run. Indices are unsigned where it spares numba a sign check.
@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 # Columns of the node table. The class counts fill the rest of a row.
 FEATURE, THRESHOLD, SKIP, GAP_LEFT, COUNTS = range(5)
 MAX_DEPTH = 60  # within what C compilers, and m2cgen's recursion, take as nested blocks
+_NO_GAPS, _GAPS_LEFT, _GAPS_RIGHT = range(3)
 _LANES = 4
+_SAMPLE = (
+    128  # a class's rows, per row of leaf size, that suffice to rank a large node's candidates
+)
 _ROUNDS = 3  # draws of candidates before a node whose splits all break the leaf size is closed
 _LARGEST = np.finfo(np.float32).max
 
 # These functions allocate nothing, so they can do without numba's reference counting.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_compiled = njit(cache=True, **_OPTIONS)
+compiled = njit(cache=True, **_OPTIONS)
 _UNCALLED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _helper = njit(forceinline=True, **_OPTIONS, **_UNCALLED)
 
@@ -108,22 +112,34 @@ def _draw_cut(values: Any, work: Any, n_present: Any) -> Any:
 
 
 @_helper
-def _count_left(columns: Any, work: Any, n_present: Any, n_candidates: Any) -> None:
-    rows, chosen, cuts = work.rows, work.candidates, work.cuts
-    for lane in range(0, n_candidates, _LANES):
-        x0, x1 = columns[chosen[lane]], columns[chosen[lane + 1]]
-        x2, x3 = columns[chosen[lane + 2]], columns[chosen[lane + 3]]
-        t0, t1, t2, t3 = cuts[lane], cuts[lane + 1], cuts[lane + 2], cuts[lane + 3]
-        for k in range(n_present):
+def _count_left(columns: Any, work: Any, n_present: Any, n_candidates: Any, most: Any) -> Any:
+    """Count each class's rows that go left, or estimate that from about `most` of them.
+
+    Returns the greatest number of rows that one counted row stands for.
+    """
+    rows, chosen, cuts, left = work.rows, work.candidates, work.cuts, work.left
+    widest = u32(1)
+    for k in range(n_present):
+        start, size = u64(work.edges[k]), u32(work.edges[k + 1] - work.edges[k])
+        stride = u32(size // most) if size > 2 * most else u32(1)
+        counted = u32(size // stride) if stride > 1 else size
+        widest = max(widest, u32(stride + (stride > 1)))
+        for lane in range(0, n_candidates, _LANES):
+            x0, x1 = columns[chosen[lane]], columns[chosen[lane + 1]]
+            x2, x3 = columns[chosen[lane + 2]], columns[chosen[lane + 3]]
+            t0, t1, t2, t3 = cuts[lane], cuts[lane + 1], cuts[lane + 2], cuts[lane + 3]
             n0 = n1 = n2 = n3 = 0
-            for at in range(work.edges[k], work.edges[k + 1]):
-                row = rows[at]
+            for step in range(counted):
+                row = rows[start + u64(step) * stride]
                 n0 += x0[row] <= t0
                 n1 += x1[row] <= t1
                 n2 += x2[row] <= t2
                 n3 += x3[row] <= t3
-            work.left[lane, k], work.left[lane + 1, k] = n0, n1
-            work.left[lane + 2, k], work.left[lane + 3, k] = n2, n3
+            left[lane, k], left[lane + 1, k], left[lane + 2, k], left[lane + 3, k] = n0, n1, n2, n3
+        if stride > 1:
+            for lane in range(n_candidates):
+                left[lane, k] = np.int64(left[lane, k]) * size // counted
+    return widest
 
 
 @_helper
@@ -163,6 +179,39 @@ def _loss(criterion: Any, work: Any, n_present: Any, lane: Any, min_leaf: Any) -
 
 
 @_helper
+def _best(
+    columns: Any,
+    has_gaps: Any,
+    criterion: Any,
+    work: Any,
+    n_present: Any,
+    drawn: Any,
+    min_leaf: Any,
+) -> Any:
+    """The candidate with the least loss, or -1 if none is allowed, and where its gaps go."""
+    least, best, gaps = np.inf, -1, _NO_GAPS
+    for lane in range(drawn):
+        feature = work.candidates[lane]
+        loss, way = _loss(criterion, work, n_present, lane, min_leaf), _NO_GAPS
+        if has_gaps[feature] and _add_gaps(columns[feature], work, n_present, lane):
+            other = _loss(criterion, work, n_present, lane, min_leaf)
+            loss, way = min(loss, other), _GAPS_LEFT if other < loss else _GAPS_RIGHT
+        if loss < least:
+            least, best, gaps = loss, lane, way
+    return best, gaps
+
+
+@_helper
+def _place(
+    row: Any, value: Any, cut: Any, gap_left: Any, rows: Any, spare: Any, front: Any, back: Any
+) -> Any:
+    """Write the row to both sides and advance one of them, which needs no branch."""
+    goes_left = u64((value <= cut) | (gap_left & (value != value)))
+    rows[front] = spare[back] = row
+    return front + goes_left, back + u64(1) - goes_left
+
+
+@_helper
 def _partition(values: Any, cut: Any, gap_left: Any, work: Any, n_present: Any, child: Any) -> Any:
     """Move the left child's rows to the front, keeping their order. Returns how many they are."""
     rows, spare, nodes = work.rows, work.spare, work.nodes
@@ -171,21 +220,27 @@ def _partition(values: Any, cut: Any, gap_left: Any, work: Any, n_present: Any, 
     front, back = u64(work.edges[0]), u64(0)
     for k in range(n_present):
         front_before, back_before = front, back
-        for at in range(work.edges[k], work.edges[k + 1]):
-            row = rows[at]
-            goes_left = (values[row] <= cut) | (gap_left & (values[row] != values[row]))
-            rows[front] = row
-            spare[back] = row
-            front += u64(goes_left)
-            back += u64(1) - u64(goes_left)
+        at, end = u64(work.edges[k]), u64(work.edges[k + 1])
+        # Four loads before any store: a load may have to wait until earlier stores have addresses.
+        while at + u64(4) <= end:
+            a, b, c, d = rows[at], rows[at + u64(1)], rows[at + u64(2)], rows[at + u64(3)]
+            xa, xb, xc, xd = values[a], values[b], values[c], values[d]
+            front, back = _place(a, xa, cut, gap_left, rows, spare, front, back)
+            front, back = _place(b, xb, cut, gap_left, rows, spare, front, back)
+            front, back = _place(c, xc, cut, gap_left, rows, spare, front, back)
+            front, back = _place(d, xd, cut, gap_left, rows, spare, front, back)
+            at += u64(4)
+        for last in range(at, end):
+            row = rows[last]
+            front, back = _place(row, values[row], cut, gap_left, rows, spare, front, back)
         nodes[child, COUNTS + work.present[k]] = front - front_before
         nodes[child + 1, COUNTS + work.present[k]] = back - back_before
-    for at in range(back):
-        rows[front + at] = spare[at]
+    for moved in range(back):
+        rows[front + moved] = spare[moved]
     return np.int64(front - work.edges[0])
 
 
-@_compiled
+@compiled
 def grow(
     columns: NDArray[np.float32],
     has_gaps: NDArray[np.bool_],
@@ -225,10 +280,9 @@ def grow(
         if n_present < 2 or end - first < 2 * min_leaf or depth == MAX_DEPTH:
             continue
 
-        best, best_feature, best_cut = np.inf, u32(0), np.float32(0)
-        gap_left = learned_gaps = False
+        lane, gaps = np.int64(-1), np.int64(_NO_GAPS)
         for _ in range(_ROUNDS):
-            drawn = np.int64(0)
+            drawn, most = np.int64(0), np.int64(_SAMPLE * min_leaf)
             while drawn < max_features and constant + drawn < n_features:
                 slot = constant + drawn
                 pick = slot + np.int64(_below(work.state, n_features - slot))
@@ -238,106 +292,38 @@ def grow(
                 if cut == cut:
                     work.candidates[drawn], work.cuts[drawn] = chosen, cut
                     drawn += 1
+                    most = end if has_gaps[chosen] else most
                 else:
                     features[slot], features[constant] = features[constant], chosen
                     constant += 1
-            _count_left(columns, work, n_present, drawn)
-            for lane in range(drawn):
-                chosen, with_gaps = work.candidates[lane], False
-                while True:  # gaps to the right, and then to the left if there are any
-                    loss = _loss(criterion, work, n_present, lane, min_leaf)
-                    better = loss < best
-                    if better:
-                        best, best_feature, best_cut = loss, chosen, work.cuts[lane]
-                        gap_left = learned_gaps = with_gaps
-                    if with_gaps or not has_gaps[chosen]:
-                        break
-                    with_gaps = _add_gaps(columns[chosen], work, n_present, lane)
-                    if not with_gaps:
-                        break
-                    learned_gaps |= better
-            if best < np.inf:
+            while True:
+                widest = _count_left(columns, work, n_present, drawn, most)
+                lane, gaps = _best(columns, has_gaps, criterion, work, n_present, drawn, min_leaf)
+                if widest == 1:
+                    break
+                # An estimate stands only if it proves that both children are large enough.
+                n_left = work.left[max(lane, 0), :n_present].sum()
+                if (
+                    lane >= 0
+                    and min(n_left, end - first - n_left) >= (min_leaf + n_present) * widest
+                ):
+                    break
+                most = end
+            if lane >= 0:
                 break
         else:
             continue
 
+        best_feature, best_cut = work.candidates[lane], work.cuts[lane]
+        gap_left = gaps == _GAPS_LEFT
         n_left = _partition(columns[best_feature], best_cut, gap_left, work, n_present, n_nodes)
         nodes[node, FEATURE] = best_feature
         nodes[node, THRESHOLD] = np.float32(best_cut).view(np.int32)
         nodes[node, SKIP] = n_nodes - node
-        nodes[node, GAP_LEFT] = gap_left if learned_gaps else 2 * n_left >= end - first
+        nodes[node, GAP_LEFT] = 2 * n_left >= end - first if gaps == _NO_GAPS else gap_left
         for side in range(2):
             stack[pending, 0], stack[pending, 1] = n_nodes + side, first + side * n_left
             stack[pending, 2], stack[pending, 3] = depth + 1, constant
             pending += 1
         n_nodes += 2
     return n_nodes
-
-
-@_compiled
-def prune(
-    skip: NDArray[np.int32],
-    cost: NDArray[np.float64],
-    alpha: float,
-    best: NDArray[np.float64],
-    splits: NDArray[np.bool_],
-    kept: NDArray[np.bool_],
-) -> None:
-    """Eq. 22: mark the subtree with the least leaf cost plus `alpha` times its nodes."""
-    for node in range(len(skip) - 1, -1, -1):
-        child = node + skip[node]
-        below = best[child] + best[child + 1] if skip[node] else np.inf
-        splits[node] = below < cost[node]
-        best[node] = min(below, cost[node]) + alpha
-    kept[0] = True
-    for node in range(len(skip)):
-        if skip[node]:
-            splits[node] &= kept[node]
-            kept[node + skip[node]] = kept[node + skip[node] + 1] = splits[node]
-
-
-@_compiled
-def unpack(
-    nodes: NDArray[np.int32],
-    whole: int,
-    feature: NDArray[np.int32],
-    threshold_bits: NDArray[np.int32],
-    skip: NDArray[np.int32],
-    gap_left: NDArray[np.bool_],
-    votes: NDArray[np.uint16],
-) -> None:
-    """Split the node table into columns, with counts as frequencies that sum to `whole`."""
-    for node in range(len(nodes)):
-        feature[node], threshold_bits[node] = nodes[node, FEATURE], nodes[node, THRESHOLD]
-        skip[node], gap_left[node] = nodes[node, SKIP], nodes[node, GAP_LEFT]
-        size = running = given = 0
-        for label in range(votes.shape[1]):
-            size += nodes[node, COUNTS + label]
-        scale = whole / size
-        for label in range(votes.shape[1]):
-            running += nodes[node, COUNTS + label]
-            votes[node, label] = int(running * scale + 0.5) - given
-            given += votes[node, label]
-
-
-@_compiled
-def walk(
-    rows: NDArray[np.float32],
-    roots: NDArray[np.int32],
-    feature: NDArray[np.int32],
-    threshold: NDArray[np.float32],
-    skip: NDArray[np.int32],
-    gap_left: NDArray[np.bool_],
-    votes: NDArray[np.uint16],
-    totals: NDArray[np.uint32],
-) -> None:
-    """Add to `totals` (rows, classes) the votes of the leaves that `rows` reach."""
-    for root in roots:
-        for row in range(len(rows)):
-            node = u32(root)
-            while skip[node]:
-                value = rows[row, u32(feature[node])]
-                right = (value > threshold[node]) | ((value != value) & ~gap_left[node])
-                node = u32(node + skip[node] + right)
-            for label in range(votes.shape[1]):
-                totals[row, label] += votes[node, label]

@@ -179,7 +179,7 @@ def _tuned_and_tested(
     workers: Workers,
 ) -> Findings:
     search = None if problem.options.quick else tune(problem, train, workers)
-    settings = search.found if search and search.accepted else Settings()
+    settings = search.found if search and search.accepted else problem.defaults
     warnings = list(findings.warnings)
     if search is None and not problem.options.quick:
         warnings.append(

@@ -21,9 +21,10 @@ from edge.decision import cheapest
 from edge.valve.native import VOTES_PER_TREE
 from trainer.valve import builder
 from trainer.valve.builder import COUNTS, SKIP
+from trainer.valve.nodes import compact, prune, unpack, walk
 
 _LARGEST = np.finfo(np.float32).max
-_BISECTIONS = 16
+_BISECTIONS = 12
 
 
 class CSERFClassifier(ClassifierMixin, BaseEstimator):
@@ -127,8 +128,8 @@ class CSERFClassifier(ClassifierMixin, BaseEstimator):
         )
         totals = np.zeros((len(rows), len(self.classes_)), np.uint32)
         for done, count in pairwise([0, *tree_counts]):
-            walk = partial(self._walk, self.trees_.roots[done:count])
-            totals += np.concatenate(self._in_threads(walk, rows))
+            job = partial(self._walk, self.trees_.roots[done:count])
+            totals += np.concatenate(self._in_threads(job, rows))
             yield totals / float(VOTES_PER_TREE * count)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -183,13 +184,14 @@ class CSERFClassifier(ClassifierMixin, BaseEstimator):
         if self.vote == "majority":
             cost = answers.min(axis=1)
         else:  # a leaf answers with its frequencies
-            cost = (answers * counts).sum(axis=1) / counts.sum(axis=1)
-        skip, best = nodes[:, SKIP].copy(), np.empty(len(nodes))
-        splits, kept = np.empty((2, len(nodes)), np.bool_)
+            cost = np.einsum("nk,nk->n", answers, counts) / np.einsum("nk->n", counts)
+        inner = np.flatnonzero(nodes[:, SKIP])[::-1].astype(np.uint32)
+        left = inner + nodes[inner, SKIP].astype(np.uint32)
+        best, size = cost.copy(), np.ones(len(nodes), np.int32)
 
         def fits(alpha: float) -> bool:
-            builder.prune(skip, cost, alpha, best, splits, kept)
-            return bool(np.count_nonzero(kept) <= most)
+            prune(inner, left, cost, alpha, best, size)
+            return bool(size[0] <= most)
 
         low = float(self.ccp_alpha * counts[0].sum())
         if not fits(low):
@@ -199,10 +201,9 @@ class CSERFClassifier(ClassifierMixin, BaseEstimator):
                 middle = math.sqrt(low * high)
                 low, high = (low, middle) if fits(middle) else (middle, high)
             fits(high)
-        place = np.cumsum(kept)
-        pruned = nodes[kept]
-        pruned[:, SKIP] = np.where(splits, place[np.arange(len(nodes)) + skip] - place, 0)[kept]
-        return pruned
+        kept = np.empty((size[0], nodes.shape[1]), np.int32)
+        compact(nodes, size, kept)
+        return kept
 
     def _keep(self, grown: list[NDArray[np.int32]]) -> None:
         nodes = np.concatenate(grown)
@@ -210,7 +211,7 @@ class CSERFClassifier(ClassifierMixin, BaseEstimator):
         feature, threshold, skip = np.empty((3, len(nodes)), np.int32)
         gap_left = np.empty(len(nodes), np.bool_)
         votes = np.empty(self.node_counts_.shape, np.uint16)
-        builder.unpack(nodes, VOTES_PER_TREE, feature, threshold, skip, gap_left, votes)
+        unpack(nodes, VOTES_PER_TREE, feature, threshold, skip, gap_left, votes)
         self.decision_costs_ = self.costs_
         if self.vote == "majority":
             one_vote = np.eye(len(self.classes_), dtype=np.uint16)
@@ -222,7 +223,7 @@ class CSERFClassifier(ClassifierMixin, BaseEstimator):
     def _walk(self, roots: NDArray[np.int32], rows: NDArray[np.float32]) -> NDArray[np.uint32]:
         t = self.trees_
         totals = np.zeros((len(rows), len(self.classes_)), np.uint32)
-        builder.walk(rows, roots, t.feature, t.threshold, t.skip, t.gap_left, t.votes, totals)
+        walk(rows, roots, t.feature, t.threshold, t.skip, t.gap_left, t.votes, totals)
         return totals
 
 

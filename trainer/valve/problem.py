@@ -83,6 +83,13 @@ class Problem:
             classes, options, features, names, rolling, n_levels, data.labels, groups, units, rows
         )
 
+    @property
+    def defaults(self) -> Settings:
+        """Many rows of one machine or stretch are near copies, so a leaf then needs several."""
+        clustered = len(np.unique(self.units[self.rows])) < len(self.rows) / 10
+        leaf = max(size for size in (1, 2, 4) if size == 1 or len(self.rows) >= 1000 * size)
+        return Settings(min_samples_leaf=leaf if clustered else 1)
+
     def prepare(self, rows: NDArray[np.intp]) -> Preparation:
         return prepare(
             self.features, self.labels, rows, self.names, self.n_levels, self.options.seed

@@ -123,7 +123,7 @@ def _settings(settings: Settings, search: Search | None) -> list[Markup]:
     if search is None:
         page.append(paragraph("No search was run, so these are the defaults."))
     else:
-        columns |= {"Default": Settings(), "Found by IPSO": search.found}
+        columns |= {"Default": search.default, "Found by IPSO": search.found}
         outcome = (
             "they are used" if search.accepted else "that is no clear gain, so the defaults stay"
         )

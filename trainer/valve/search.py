@@ -25,7 +25,6 @@ _MISS_OCTAVES, _FALSE_ALARM_OCTAVES = (-3.0, 2.0), (-1.0, 1.0)
 _FEATURE_SHARES = (0.15, 0.3, 0.5, 0.8)
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32)
 _TREE_COUNTS = (100, 150, 200)
-DEFAULT_POSITION = np.array([0.4971, 0.5, 0.6, 0.0, 1.0])
 # A score is the mean over these changes to the miss cost, so no lucky threshold can win.
 _NUDGES = (0.7, 0.85, 1.0, 1.18, 1.4)
 _CONNECT_TIMEOUT_S = 10
@@ -35,6 +34,7 @@ _CONNECT_TIMEOUT_S = 10
 class Search:
     """`default_cost`, `found_cost` and `noise` come from folds dealt anew after the search."""
 
+    default: Settings
     found: Settings
     accepted: bool
     default_cost: float
@@ -60,6 +60,18 @@ def settings_at(position: ipso.Positions) -> Settings:
         _FEATURE_SHARES[_step(share, len(_FEATURE_SHARES))],
         _LEAF_SIZES[_step(leaf, len(_LEAF_SIZES))],
         _TREE_COUNTS[_step(trees, len(_TREE_COUNTS))],
+    )
+
+
+def position_of(settings: Settings) -> ipso.Positions:
+    return np.array(
+        [
+            np.interp(math.log2(settings.miss_factor), _MISS_OCTAVES, (0, 1)),
+            np.interp(math.log2(settings.false_alarm_factor), _FALSE_ALARM_OCTAVES, (0, 1)),
+            (_FEATURE_SHARES.index(settings.feature_share) + 0.5) / len(_FEATURE_SHARES),
+            (_LEAF_SIZES.index(settings.min_samples_leaf) + 0.5) / len(_LEAF_SIZES),
+            (_TREE_COUNTS.index(settings.n_estimators) + 0.5) / len(_TREE_COUNTS),
+        ]
     )
 
 
@@ -125,15 +137,19 @@ def tune(problem: Problem, rows: NDArray[np.intp], workers: Workers) -> Search |
             return None
         with progress("Searching with IPSO", ipso.ITERATIONS) as advance:
             best = ipso.minimise(
-                _counted(folds.score_swarm, advance), DIMENSIONS, seed, start=DEFAULT_POSITION
+                _counted(folds.score_swarm, advance),
+                DIMENSIONS,
+                seed,
+                start=position_of(problem.defaults),
             )
         # The winner's own score flatters it, so it meets the defaults on new folds and trees.
         fresh = CrossValidation(problem, rows[sample(labels, _CHECK_ROWS, seed + 1)], seed + 1)
-        rivals = [Settings(), settings_at(best.position)]
+        rivals = [problem.defaults, settings_at(best.position)]
         default, found = fresh.row_costs(rivals, rivals)
     gain = default - found
     noise = float(gain.std() / math.sqrt(len(gain)))
     return Search(
+        default=rivals[0],
         found=rivals[1],
         accepted=bool(gain.mean() > noise),
         default_cost=float(default.mean()),

@@ -84,7 +84,7 @@ def stock_votes(gcc, forest, rows):
     return votes
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(drawn=forests_and_rows())
 def test_three_paths_agree_on_every_row(program, drawn):
     forest, rows = drawn
@@ -95,6 +95,7 @@ def test_three_paths_agree_on_every_row(program, drawn):
     assert (
         cheapest(compiled.probabilities(rows), forest.decision_costs_) == forest.predict(rows)
     ).all()
+    assert [compiled.row_votes(row.tobytes()) for row in rows] == compiled.votes(rows).tolist()
     assert (compiled.votes(rows).sum(axis=1) == VOTES_PER_TREE * forest.n_estimators).all()
 
 

@@ -94,6 +94,14 @@ def test_leaves_keep_their_least_size_with_gaps(overlapping):
     assert forest.node_counts_.sum(axis=1).min() == 7
 
 
+def test_leaves_keep_their_least_size_where_large_nodes_are_sampled():
+    rng = np.random.default_rng(0)
+    X, y = rng.exponential(size=(20_000, 5)) ** 3, rng.random(20_000) < 0.3
+    X[:, 0] = np.arange(20_000) == np.argmax(y)  # a sample that holds this row overrates it
+    forest = CSERFClassifier(10, min_samples_leaf=3, random_state=0).fit(X, y)
+    assert forest.node_counts_.sum(axis=1).min() == 3
+
+
 def test_a_gap_that_means_a_fault_is_learned():
     X = np.random.default_rng(0).normal(size=(300, 3))
     y = np.arange(300) < 40

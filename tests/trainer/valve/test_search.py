@@ -32,7 +32,7 @@ def test_the_swarm_beats_as_many_random_draws(rng):
 
 
 def test_one_particle_starts_at_the_defaults():
-    assert search.settings_at(search.DEFAULT_POSITION) == Settings()
+    assert search.settings_at(search.position_of(Settings())) == Settings()
 
 
 def test_working_costs_scale_misses_and_false_alarms():
