@@ -21,6 +21,7 @@ from edge.field.lifecycle import Lifecycle, Loader
 from edge.gateway import make_asset
 from edge.loop import Loop
 from edge.mqtt.link import Link
+from edge.names import fold
 from edge.pump.wiring import match_channels
 from edge.sources.base import Source
 
@@ -62,7 +63,7 @@ def check(config: Config, listen_s: float) -> Iterator[Finding]:
 
     def stop_when_heard(now: float) -> None:
         heard = all(
-            s.last_at and (a.reporter.diagnosed or s is a.run_source) for s, a in listened.items()
+            s.last_at and (a.reporter.diagnosed or not s.channels) for s, a in listened.items()
         )
         if heard or now > deadline:
             loop.stop()
@@ -112,28 +113,31 @@ def _check_broker(link: Link, config: Config) -> Finding:
 def _check_source(source: Source, listened: bool, listen_s: float) -> Finding:
     if not listened:
         return Finding(f"  {source.name}: not read, since the gateway is running; see `status`")
-    if source.problem:
+    if source.problem and not (source.has_ended and source.last_at):
         return Finding(f"  {source.name}: {source.problem}", failed=True)
     if source.last_at is None:  # a slow source is not expected to deliver this soon
         return Finding(
-            f"  {source.name}: nothing came in {listen_s:g} s", source.max_age_s <= listen_s
+            f"  {source.name}: nothing came in {listen_s:g} s",
+            bool(source.channels) or source.max_age_s <= listen_s,
         )
     return Finding(f"  {source.name}: delivers")
 
 
 def _live_values(asset: Asset) -> Iterator[str]:
-    if not asset.reporter.diagnosed:
-        return
-    verdict = asset.reporter.verdict
-    yield f"  now: {verdict.state} ({verdict.quality})"
+    verdict, values = asset.reporter.verdict, asset.values(time.monotonic())
     ranges = asset.model.training_ranges() if asset.model else {}
+    if asset.reporter.diagnosed:
+        yield f"  now: {verdict.state} ({verdict.quality})"
     if isinstance(asset, PumpAsset):
-        yield from _channel_lines(asset, verdict.evidence["channels"], list(ranges.values()))
-    values = asset.values(time.monotonic())
-    for name in dict.fromkeys([*(() if isinstance(asset, PumpAsset) else ranges), *values]):
+        if asset.reporter.diagnosed:
+            yield from _channel_lines(asset, verdict.evidence["channels"], list(ranges.values()))
+        ranges = {}
+    ranges_by_key = {fold(name): span for name, span in ranges.items()}
+    absent = [name for name in ranges if fold(name) not in set(map(fold, values))] if values else []
+    for name in [*values, *absent]:
         value = number(values, name)
         shown = repr(values.get(name, "missing")) if math.isnan(value) else f"{value:.5g}"
-        yield f"    {name}: {shown}{_against(value, ranges.get(name))}"
+        yield f"    {name}: {shown}{_against(value, ranges_by_key.get(fold(name)))}"
 
 
 def _channel_lines(

@@ -89,6 +89,7 @@ class Source:
         self.name, self.max_age_s = settings.name, settings.max_age
         self.channels = settings.signal_channels if isinstance(settings, SignalSettings) else ()
         self.problem: str | None = None
+        self.has_ended = False  # as a file does; no more will come
         self.last_at: float | None = None
         self.stopping = threading.Event()
         self._lock = threading.Condition()

@@ -128,6 +128,7 @@ class PcmSource(StreamSource):
 
     def _finish(self, problem: str) -> None:
         if not self.stopping.is_set():
+            self.has_ended = True
             self.report(problem)
             self.gap()
             self.stopping.wait()

@@ -45,7 +45,7 @@ def test_check_fails_on_each_thing_that_is_wrong(station, valve):
         f"""{ROWS}bundle = "{valve.bundle}"
         [[asset]]
         name = "p"
-        source = {{ kind = "pcm", path = "no.fifo", format = "f32le", rate = 2000, channels = 1 }}""",
+        source = {{ kind = "pcm", path = "no.fifo", format = "f32le", rate = 99, channels = 1 }}""",
         url=f"mqtt://127.0.0.1:{free_port()}",
     )
     failed = [

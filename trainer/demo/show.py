@@ -82,9 +82,8 @@ def demo(
     screen.print(f"{board.counts.total()} diagnoses arrived.")
     if out:
         screen.print(f"Models, reports and the gateway's config are in {out}. To run a bundle:")
-        screen.print(
-            f"  valvewatch predict {out / 'valve.vwb'} {out / 'valve.csv'} --trust {public_line(key)}"
-        )
+        files = f"{out / 'valve.vwb'} {out / 'valve.csv'}"
+        screen.print(f"  valvewatch predict {files} --trust {public_line(key)}")
     screen.print(f"\n{_NEXT}")
 
 

@@ -11,6 +11,10 @@ from edge.mqtt.settings import MqttSettings
 from trainer.field.fleet import Fleet
 
 
+class NoBrokerError(ValvewatchError):
+    """Neither an option nor a file names one."""
+
+
 def open_fleet(config: Path | None, mqtt: Mapping[str, Any], gateway: str | None) -> Fleet:
     """`mqtt` overrides the file's `[mqtt]`. A gateway's own config will do, and then names it."""
     path, fields = config or config_folder() / "workstation.toml", {}
@@ -23,7 +27,7 @@ def open_fleet(config: Path | None, mqtt: Mapping[str, Any], gateway: str | None
     given = {key: v.absolute() if isinstance(v, Path) else v for key, v in mqtt.items()}
     given = {**fields.get("mqtt", {}), **given}
     if "url" not in given:
-        raise ValvewatchError(f"name the broker with --broker URL, or under [mqtt] in {path}")
+        raise NoBrokerError(f"name the broker with --broker URL, or under [mqtt] in {path}")
     if gateway is None and {"station", "gateway"} <= fields.keys():
         gateway = f"{fields['station']}/{fields['gateway']}"
     settings = MqttSettings.model_validate(given, context={"folder": path.absolute().parent})

@@ -19,6 +19,7 @@ from edge.records import checked_name
 from edge.signatures import seal
 
 _CONNECT_S = 10.0
+_FIRST_STATUS_S = 3.0
 _RETAINED_S = 0.3  # MQTT does not say when the last retained message has come
 _ANSWER_S = 10.0
 _SELF_TEST_S = 120.0
@@ -35,6 +36,7 @@ class Fleet:
         self._key, self._only = key, only
         self._waiting: dict[str, queue.SimpleQueue[c.Reply]] = {}
         self._heard = threading.Event()
+        self._settled_at = 0.0
         self.statuses: dict[str, Status] = {}
         self.topic = f"valvewatch/{only or '+/+'}"
         self.link = Link(settings, f"valvewatch-workstation-{secrets.token_hex(4)}")
@@ -48,15 +50,14 @@ class Fleet:
         except BaseException:
             self.link.close()
             raise
-        self._heard.wait(2.0)
-        if self._only is None:
-            time.sleep(_RETAINED_S)
+        self._settled_at = time.monotonic() + _RETAINED_S * (self._only is None)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.link.close()
 
     def addresses(self) -> list[str]:
+        self._await_statuses()
         if not self.statuses:
             raise ValvewatchError(
                 f"no gateway has a status under {self.topic} on this broker; "
@@ -85,8 +86,13 @@ class Fleet:
         cause = "; ".join(self.link.problems) or "see its status for whether it was carried out"
         raise ValvewatchError(f"{address} did not answer {action.do}: {cause}")
 
-    def _ask(self, address: str, action: c.Action, timeout_s: float) -> c.Reply | None:
+    def _await_statuses(self) -> None:
         self.link.ready.wait(_CONNECT_S)
+        self._heard.wait(_FIRST_STATUS_S)
+        time.sleep(max(self._settled_at - time.monotonic(), 0))
+
+    def _ask(self, address: str, action: c.Action, timeout_s: float) -> c.Reply | None:
+        self._await_statuses()
         status = self.statuses.get(address)
         if not (status and status.online and status.nonce):
             raise ValvewatchError(f"{address} is offline")

@@ -101,8 +101,9 @@ class AssetFolder:
                     "reason": info.reason,
                     "diagnosis": info.diagnosis.state if info.diagnosis else "",
                 }
-                for name in dict.fromkeys([*cells, *row]):
-                    cells.setdefault(name, [""] * count).append(row.get(name, ""))
+                cells |= {name: [""] * count for name in row if name not in cells}
+                for name, column in cells.items():
+                    column.append(row.get(name, ""))
             write_atomically(self.manifest, csv_bytes(cells))
             index = self.path / _INDEX_FILE
             lines = "".join(pulled.model_dump_json() + "\n" for pulled in new).encode()

@@ -8,9 +8,15 @@ from edge.sources.iio import parse_element, scan_layout
 from tests.edge.sources.reading import Reading
 from tests.station import until
 
+FIELDS = {"kind": "iio", "device": "adxl", "rate": 1000, "channels": ["accel_z", "accel_x"]}
+
 
 @pytest.fixture
 def device(tmp_path):
+    return lay_out_device(tmp_path)
+
+
+def lay_out_device(tmp_path):
     """A 12-bit accelerometer, in the sysfs layout of the kernel's ABI documentation."""
     files = {
         "name": "adxl",
@@ -34,8 +40,7 @@ def device(tmp_path):
 
 
 def reading_of(device, **more):
-    fields = {"kind": "iio", "device": "adxl", "rate": 1000, "channels": ["accel_z", "accel_x"]}
-    return Reading(fields, sysfs=device.parent, dev=device.parents[1], **more)
+    return Reading(FIELDS, sysfs=device.parent, dev=device.parents[1], **more)
 
 
 def test_scans_are_decoded_scaled_and_cut_where_the_timestamp_jumps(device):
