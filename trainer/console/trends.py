@@ -27,6 +27,7 @@ _TITLES = {
     "amplitude_2x_mm_s": "2x, mm/s RMS",
 }
 _MOST_EVENTS = 200
+_SHORTEST_GAP_MS = 60_000.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Trend:
     start: float
     stop: float
     curves: list[Curve]
+    longest_step: float  # a longer one is a gap, over which nothing is drawn
     stretches: list[Stretch]
     alarm_times: list[float]
     model_times: list[float]
@@ -53,12 +55,20 @@ class Trend:
     event_count: int
 
 
+@dataclass(frozen=True)
+class _Timeline:
+    time_ms: Array
+    conditions: Array  # indices in CONDITIONS
+    usual_step_ms: float
+    quantities: dict[str, dict[str, str]]
+
+
 def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoom) -> Trend | None:
     """None if no diagnosis has been pulled."""
     files = version(*sorted(folder.path.glob("history/*/*.parquet")))
     if (timeline := _timeline(folder, files, normal)) is None:
         return None
-    time_ms, conditions, quantities = timeline
+    time_ms, quantities = timeline.time_ms, timeline.quantities
     quantity = quantity or next(iter(quantities), None)
     if quantity and quantity not in quantities:
         raise ValvewatchError(f"there is no trend of {quantity!r}")
@@ -67,6 +77,8 @@ def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoo
     if zoom.start is None or zoom.stop is None:
         zoom = Zoom(start=min(ends), stop=max(ends), buckets=zoom.buckets)
     buckets = Buckets(time_ms, zoom)
+    bucket_ms = (buckets.stop - buckets.start) / zoom.buckets
+    longest_step = max(3 * timeline.usual_step_ms, _SHORTEST_GAP_MS) + 2 * bucket_ms
     columns = quantities[quantity] if quantity else {}
     values = _values(folder, files, tuple(columns.values()))
     events = events.filter(pl.col("time").is_between(buckets.start, buckets.stop))
@@ -83,7 +95,8 @@ def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoo
         start=buckets.start,
         stop=buckets.stop,
         curves=[buckets.curve(name, own) for name, own in zip(columns, values, strict=True)],
-        stretches=_stretches(buckets, conditions),
+        longest_step=longest_step,
+        stretches=_stretches(buckets, timeline.conditions, longest_step),
         alarm_times=marks("raised"),
         model_times=marks("model"),
         events=events.tail(_MOST_EVENTS).reverse().to_dicts(),
@@ -92,10 +105,7 @@ def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoo
 
 
 @lru_cache(maxsize=2)
-def _timeline(
-    folder: AssetFolder, _: Version, normal: str
-) -> tuple[Array, Array, dict[str, dict[str, str]]] | None:
-    """Each diagnosis's time and index in `CONDITIONS`, and what can be plotted."""
+def _timeline(folder: AssetFolder, _: Version, normal: str) -> _Timeline | None:
     if (rows := history.trend(folder)) is None:
         return None
     columns = [name for name, kind in rows.collect_schema().items() if kind == pl.Float32]
@@ -116,7 +126,10 @@ def _timeline(
         .otherwise(CONDITIONS.index("no diagnosis"))
     )
     frame = rows.select(_unix_ms(), condition.cast(pl.Int8).alias("condition")).collect()
-    return frame["time"].to_numpy(), frame["condition"].to_numpy(), quantities
+    time_ms = frame["time"].to_numpy()
+    steps = np.diff(time_ms)[:: len(time_ms) // 10_000 + 1]
+    usual_step_ms = float(np.percentile(steps, 90, method="lower")) if len(steps) else 0.0
+    return _Timeline(time_ms, frame["condition"].to_numpy(), usual_step_ms, quantities)
 
 
 @lru_cache(maxsize=3)
@@ -156,12 +169,11 @@ def _quantities(columns: list[str]) -> dict[str, dict[str, str]]:
     return {title: curves for title, curves in found.items() if curves}
 
 
-def _stretches(buckets: Buckets, conditions: Array) -> list[Stretch]:
+def _stretches(buckets: Buckets, conditions: Array, longest_step: float) -> list[Stretch]:
     """Runs of one condition. Each lasts until the next diagnosis, unless that is long in coming."""
     gravest = buckets.reduce(np.maximum, conditions)
     waits = buckets.first[1:] - buckets.last[:-1]
-    patience = 3 * float(np.median(np.diff(buckets.first))) if len(waits) else 0.0
-    stops = buckets.last + np.append(np.where(waits <= patience, waits, 0), 0)
+    stops = buckets.last + np.append(np.where(waits <= longest_step, waits, 0), 0)
     found: list[Stretch] = []
     for start, stop, index in zip(buckets.first.tolist(), stops.tolist(), gravest, strict=True):
         if found and (found[-1].stop, found[-1].condition) == (start, CONDITIONS[index]):

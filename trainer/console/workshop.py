@@ -13,7 +13,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from codegen.modeldir import RECIPE_FILE, read_recipe
+from codegen.modeldir import RECIPE_FILE, file_digest, read_recipe
 from edge.bundle import bundle_id, read_bundle, read_bundle_bytes
 from edge.errors import ValvewatchError
 from edge.manifest import Kind
@@ -81,13 +81,12 @@ class Workshop:
     def retrain(
         self, job: Job, asset: AssetFolder, parent: Path, running: str | None, quick: bool
     ) -> str:
-        """Compare with the model of id `running` if its bundle is here, or else with `parent`."""
+        """Compare with the model of id `running` where that is fair, or else with `parent`."""
         rival, options = parent.name, ["--quick"] * quick
-        for folder in self._folders():
-            for bundle in self._bundles(folder):
-                if _id(bundle, version(bundle)) == running and self._is_ours(bundle):
-                    rival = folder.name
-                    options += [f"--running={bundle}", f"--trust={public_line(self._key)}"]
+        folder, bundle = self._find(running) or (None, None)
+        if folder and not _has_head_start(folder, parent, asset):
+            rival = folder.name
+            options += [f"--running={bundle}", f"--trust={public_line(self._key)}"]
         with self._draft(asset.path.name) as (draft, name):
             job.say(f"Retraining {parent.name}, to be compared with {rival}")
             job.run_child("retrain", parent, asset.manifest.absolute(), "--out", draft, *options)
@@ -107,6 +106,14 @@ class Workshop:
 
     def _folders(self) -> list[Path]:
         return [recipe.parent for recipe in self.path.glob(f"[!.]*/{RECIPE_FILE}")]
+
+    def _find(self, id_: str | None) -> tuple[Path, Path] | None:
+        """The folder and the bundle of that id, if it has our signature."""
+        for folder in self._folders():
+            for bundle in self._bundles(folder):
+                if _id(bundle, version(bundle)) == id_ and self._is_ours(bundle):
+                    return folder, bundle
+        return None
 
     def _own_bundle(self, folder: Path) -> Path:
         return self.path / _BUNDLES_FOLDER / f"{folder.name}.vwb"
@@ -152,6 +159,13 @@ class Workshop:
             origin=origin,
             ids=tuple(_id(bundle, version(bundle)) for bundle in self._bundles(folder)),
         )
+
+
+def _has_head_start(rival: Path, parent: Path, asset: AssetFolder) -> bool:
+    """Whether `rival` has trained on a capture that retraining `parent` might hold out."""
+    extra = read_recipe(rival).learned.keys() - read_recipe(parent).learned.keys()
+    files = (capture_path(asset, file) for file in labelling.labels(asset))
+    return bool(extra) and any(file_digest(file) in extra for file in files)
 
 
 @lru_cache(maxsize=1024)

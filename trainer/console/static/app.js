@@ -16,10 +16,14 @@ function route() {
   const page = h(".page");
   fill(document.querySelector("main"), page);
   attempt(async () => {
-    const [station, gateway, asset, tab] = location.hash.slice(2).split("/").map(decodeURIComponent);
+    const [station, gateway, asset, tab] = location.hash
+      .slice(2)
+      .split("/")
+      .map(decodeURIComponent);
     if (!asset) return showFleet(page, signal);
     const { showAsset } = await import("./asset.js");
-    if (!signal.aborted) await showAsset(page, signal, { gateway: `${station}/${gateway}`, asset }, tab);
+    if (!signal.aborted)
+      await showAsset(page, signal, { gateway: `${station}/${gateway}`, asset }, tab);
   });
 }
 
@@ -29,10 +33,13 @@ function drawFrame() {
   const count = (tone) => all.filter((asset) => asset.tone === tone).length;
   const tallies = [
     ["alarm", "in alarm"],
-    ["warning", "in doubt"],
+    ["warning", "to check"],
     ["dead", "not live"],
+    ["idle", "stopped or with no model"],
     ["ok", "normal"],
   ].map(([tone, text]) => [tone, count(tone), text]);
+  const down = fleet?.gateways.filter((gateway) => gateway.trouble).length;
+  if (!error && fleet.broker === "connected") tallies.unshift(["dead", down, "gateway(s) down"]);
   redraw(document.getElementById("summary"), [all.length, tallies], () => [
     fleet && h("span", counted(all.length, "asset")),
     tallies.map(([tone, n, text]) => n > 0 && h("span.state", { class: tone }, `${n} ${text}`)),

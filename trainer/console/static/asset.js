@@ -9,9 +9,18 @@ const TABS = { trend: "Trend", captures: "Captures", models: "Models" };
 export async function showAsset(page, signal, subject, wanted) {
   const { gateway, asset } = subject;
   const tab = Object.hasOwn(TABS, wanted) ? wanted : "trend";
-  const [state, actions, alarms, body] = [h("span.bar"), h("span.bar"), h("section.alarms"), h(".tab")];
+  const [state, actions, alarms, body] = [
+    h("span.bar"),
+    h("span.bar"),
+    h("section.alarms"),
+    h(".tab"),
+  ];
   const links = Object.entries(TABS).map(([name, text]) =>
-    h("a", { href: assetLink(gateway, asset, name), ariaCurrent: name === tab ? "page" : null }, text),
+    h(
+      "a",
+      { href: assetLink(gateway, asset, name), ariaCurrent: name === tab ? "page" : null },
+      text,
+    ),
   );
   const title = h("h1", h("a", { href: "#/" }, gateway), " / ", asset);
   fill(page, h(".bar", title, state, h("span.spacer"), actions), alarms, h("nav", links), body);
@@ -41,7 +50,11 @@ export async function showAsset(page, signal, subject, wanted) {
       button("Pull", () => startJob("pull", { gateway }), { disabled: !canPull }),
       shelfButton(gateway, asset, shelvedUntil, isLive),
     ]);
-    redraw(alarms, activeAlarms([found]), (rows) => rows.length > 0 && h(".card", alarmTable(rows)));
+    redraw(
+      alarms,
+      activeAlarms([found]),
+      (rows) => rows.length > 0 && h(".card", alarmTable(rows)),
+    );
   });
 
   const { show } = await import(`./${tab}.js`);

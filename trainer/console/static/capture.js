@@ -71,7 +71,9 @@ export class CaptureView {
     const id = this.#event.captures[this.#position];
     const plots = Object.fromEntries([...this.#due].map(zoom));
     const asked = { ...this.#subject, id, channel: this.#channel, band: this.#band, plots };
-    const [answer] = await Promise.all([call("capture", asked), loadPlots()]).catch((error) => [{ error }]);
+    const [answer] = await Promise.all([call("capture", asked), loadPlots()]).catch((error) => [
+      { error },
+    ]);
     if (this.#signal.aborted || isOutdated()) return;
     this.#due.clear();
     const { error, info } = answer;
@@ -96,7 +98,8 @@ export class CaptureView {
       control.blur();
       this.#reload();
     };
-    const arrow = (text, ariaLabel, by) => h("button", { ariaLabel, onclick: () => this.step(by) }, text);
+    const arrow = (text, ariaLabel, by) =>
+      h("button", { ariaLabel, onclick: () => this.step(by) }, text);
     redraw(this.#head, [id, count, this.#channel], () => [
       h("h2", utc(time, true)),
       h("span.hint", id),
@@ -117,14 +120,25 @@ export class CaptureView {
       this.#reload([name]);
     };
     const formatX = (x) => `${Number(x.toPrecision(4))} ${unit}`;
-    return (this.#plots[name] = new Plot(this.#signal, { heightPx: 165, formatX, onZoom, ...options }));
+    return (this.#plots[name] = new Plot(this.#signal, {
+      heightPx: 165,
+      formatX,
+      onZoom,
+      ...options,
+    }));
   }
 
   /** A plot over time, with the labelled span and the baseline's range behind it. */
   #drawCourse(plot, { span, extremes, ...shown }) {
     const sides = ["left", "right"];
     plot.backdrop ??= {
-      span: plot.layer("quad", sides, { ...plot.unitRange, bottom: 0, top: 1, color: SPAN_COLOUR, alpha: 0.55 }),
+      span: plot.layer("quad", sides, {
+        ...plot.unitRange,
+        bottom: 0,
+        top: 1,
+        color: SPAN_COLOUR,
+        alpha: 0.55,
+      }),
       range: plot.layer("quad", [...sides, "bottom", "top"], {
         fill_color: BASELINE_COLOUR,
         fill_alpha: 0.3,
@@ -138,7 +152,10 @@ export class CaptureView {
     plot.backdrop.range(
       extremes && { left: [start], right: [stop], bottom: [extremes[0]], top: [extremes[1]] },
     );
-    const keys = [extremes && ["baseline range", BASELINE_COLOUR], span && ["what a label covers", "#f0d58a"]];
+    const keys = [
+      extremes && ["baseline range", BASELINE_COLOUR],
+      span && ["what a label covers", "#f0d58a"],
+    ];
     return plot.draw({ ...shown, include: extremes ?? [], keys: keys.filter(Boolean) });
   }
 
@@ -147,7 +164,12 @@ export class CaptureView {
     const waveform = this.#plot("waveform", "s");
     const spectrum = this.#plot("spectrum", "Hz", { log: true });
     const envelope = this.#plot("envelope", "Hz", { controls: this.#bands });
-    redraw(this.#body, "vibration", () => [this.#measures, waveform.element, spectrum.element, envelope.element]);
+    redraw(this.#body, "vibration", () => [
+      this.#measures,
+      waveform.element,
+      spectrum.element,
+      envelope.element,
+    ]);
     const bands = bands_hz.map(([low, high], at) => [at, `band ${figure(low)}–${figure(high)} Hz`]);
     redraw(this.#bands, bands, () =>
       select("Envelope band", bands, this.#band, (value, control) => {
@@ -159,7 +181,12 @@ export class CaptureView {
     fill(
       this.#measures,
       measures.map(([name, value, usual]) =>
-        h(".card", h("small", MEASURES[name]), h("strong", figure(value)), usual !== null && h("small", `baseline ${figure(usual)}`)),
+        h(
+          ".card",
+          h("small", MEASURES[name]),
+          h("strong", figure(value)),
+          usual !== null && h("small", `baseline ${figure(usual)}`),
+        ),
       ),
     );
     const drawings = Object.entries(plots).map(([name, given]) => {
@@ -169,7 +196,15 @@ export class CaptureView {
       if (name === "waveform") {
         const span = info.reason === "alarm" || info.reason === "unfamiliar" ? span_s : null;
         const title = `Waveform: ${unit} against seconds`;
-        return this.#drawCourse(waveform, { title, curves, start, stop, style: "zigzag", span, extremes });
+        return this.#drawCourse(waveform, {
+          title,
+          curves,
+          start,
+          stop,
+          style: "zigzag",
+          span,
+          extremes,
+        });
       }
       const kind = name === "spectrum" ? "Spectrum" : "Envelope spectrum";
       const title = curves.length ? `${kind}: ${unit} RMS against Hz` : `${kind}: too few samples`;
@@ -180,7 +215,11 @@ export class CaptureView {
 
   #drawRows(answer) {
     const { info, columns } = answer;
-    const plot = this.#plot("rows", "", { heightPx: 220, formatX: (x) => `row ${Math.round(x)}`, onZoom: null });
+    const plot = this.#plot("rows", "", {
+      heightPx: 220,
+      formatX: (x) => `row ${Math.round(x)}`,
+      onZoom: null,
+    });
     redraw(this.#body, "rows", () => [plot.element, this.#columns]);
     const numeric = columns.filter((column) => column.curve);
     const chosen = numeric.find((column) => column.name === this.#column) ?? numeric[0];
@@ -195,7 +234,11 @@ export class CaptureView {
         h("td.wrap", curve ? h("button.link", { onclick }, name) : name),
         h("td.wrap", spread(capture)),
         h("td.wrap", spread(baseline)),
-        h("td", { class: outside > 0.5 ? "outside" : "" }, outside === null ? "–" : `${Math.round(100 * outside)}%`),
+        h(
+          "td",
+          { class: outside > 0.5 ? "outside" : "" },
+          outside === null ? "–" : `${Math.round(100 * outside)}%`,
+        ),
       );
     });
     const header = ["Column", "Capture: median (range)", "Baseline", "Rows outside it"];

@@ -31,12 +31,27 @@ export async function show(body, signal, subject) {
   const view = new CaptureView(signal, subject);
   const list = new LongList("Events", row);
   const [tally, keys] = [h("span.hint"), h(".keys")];
-  const filter = select("Show", Object.keys(FILTERS).map((name) => [name, name]), "All events", () => {
-    filter.blur();
-    choose();
-  });
-  const head = h(".event.head", ["Time", "Reason", "Diagnosis", "Label"].map((name) => h("span", name)));
-  const side = h(".card.side", h(".bar", filter, tally), head, list.element, keys, h(".hint", HELP));
+  const filter = select(
+    "Show",
+    Object.keys(FILTERS).map((name) => [name, name]),
+    "All events",
+    () => {
+      filter.blur();
+      choose();
+    },
+  );
+  const head = h(
+    ".event.head",
+    ["Time", "Reason", "Diagnosis", "Label"].map((name) => h("span", name)),
+  );
+  const side = h(
+    ".card.side",
+    h(".bar", filter, tally),
+    head,
+    list.element,
+    keys,
+    h(".hint", HELP),
+  );
   const layout = h(".captures", side, view.element);
 
   const selected = () => shown.slice(Math.min(anchor, cursor), Math.max(anchor, cursor) + 1);
@@ -53,7 +68,12 @@ export async function show(body, signal, subject) {
         onmousedown: (event) => move(index, event.shiftKey),
       },
       h("span", utc(time)),
-      h("span", { class: `reason-${reason}` }, REASONS[reason] ?? reason, captures.length > 1 && ` ×${captures.length}`),
+      h(
+        "span",
+        { class: `reason-${reason}` },
+        REASONS[reason] ?? reason,
+        captures.length > 1 && ` ×${captures.length}`,
+      ),
       h("span", { title: diagnosis }, diagnosis),
       h("span.label", { title: label }, labels.some(Boolean) && label),
     );
@@ -139,7 +159,11 @@ export async function show(body, signal, subject) {
       ...Object.fromEntries(numbered),
       ...{ arrowdown: step(1), j: step(1), arrowup: step(-1), k: step(-1) },
       ...{ pagedown: step(20), pageup: step(-20), end: step(Infinity), home: step(-Infinity) },
-      ...{ arrowright: () => view.step(1), arrowleft: () => view.step(-1), c: () => view.nextChannel() },
+      ...{
+        arrowright: () => view.step(1),
+        arrowleft: () => view.step(-1),
+        c: () => view.nextChannel(),
+      },
       ...{ a: selectAll, n: newLabel, 0: () => label(null), u: undo },
     };
     const action = (event.ctrlKey || event.metaKey ? { z: undo } : plain)[event.key.toLowerCase()];

@@ -31,7 +31,17 @@ export function redraw(element, data, draw) {
 }
 
 export function table(header, rows) {
-  return h("table", h("thead", h("tr", header.map((name) => h("th", name)))), h("tbody", rows));
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        header.map((name) => h("th", name)),
+      ),
+    ),
+    h("tbody", rows),
+  );
 }
 
 export function select(label, options, value, onchange) {
@@ -93,7 +103,10 @@ export function confirm(title, verb, ...body) {
 }
 
 export function utc(time, seconds = false) {
-  return new Date(time).toISOString().slice(0, seconds ? 19 : 16).replace("T", " ");
+  return new Date(time)
+    .toISOString()
+    .slice(0, seconds ? 19 : 16)
+    .replace("T", " ");
 }
 
 export function figure(value) {

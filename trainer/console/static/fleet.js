@@ -18,7 +18,10 @@ export function showFleet(page, signal) {
     const matching = all.filter(({ gateway, name, text }) =>
       words.every((word) => `${gateway}/${name} ${text}`.toLowerCase().includes(word)),
     );
-    const isAllLive = all.length > 0 && all.every((asset) => asset.tone !== "dead");
+    const isAllLive =
+      all.length > 0 &&
+      all.every((asset) => asset.tone !== "dead") &&
+      live.fleet.gateways.every((gateway) => !gateway.trouble);
     redraw(alarms, [activeAlarms(all), isAllLive], ([rows]) => [
       h("h2", rows.length ? counted(rows.length, "active alarm") : "Alarms"),
       rows.length
@@ -35,7 +38,8 @@ export function showFleet(page, signal) {
     redraw(gateways, [shown.map((gateway) => gateway.address), !filter.value], ([addresses]) => {
       sections.clear();
       for (const address of addresses) sections.set(address, h("section", h(".bar"), h(".tiles")));
-      const advice = "Start a gateway on this broker, or give --field a folder that pull has filled.";
+      const advice =
+        "Start a gateway on this broker, or give --field a folder that pull has filled.";
       const nothing = filter.value ? "Nothing matches." : `There are no assets yet. ${advice}`;
       return addresses.length ? [...sections.values()] : h("p.card.empty", nothing);
     });
@@ -43,7 +47,11 @@ export function showFleet(page, signal) {
       const [head, tiles] = sections.get(gateway.address).children;
       drawGateway(head, gateway);
       const own = matching.filter((asset) => asset.gateway === gateway.address);
-      redraw(tiles, own.map((asset) => asset.name), (names) => names.map(() => h("a")));
+      redraw(
+        tiles,
+        own.map((asset) => asset.name),
+        (names) => names.map(() => h("a")),
+      );
       own.forEach((asset, at) => drawTile(tiles.children[at], asset, waiting));
     }
   }
@@ -85,7 +93,10 @@ function drawTile(tile, { gateway, name, tone, text, status }, waiting) {
     return [
       h("strong", name),
       h("span.state", { class: tone }, text),
-      h(".marks", marks.map(([kind, words]) => h("span.mark", { class: kind }, words))),
+      h(
+        ".marks",
+        marks.map(([kind, words]) => h("span.mark", { class: kind }, words)),
+      ),
     ];
   });
 }

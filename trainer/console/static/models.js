@@ -36,7 +36,10 @@ export async function show(body, signal, subject) {
   async function deploy(model) {
     const force = h("input", { type: "checkbox", required: true });
     const isWorse = model.comparison === "worse";
-    const effect = h("p", `${model.name} will decide the state and the alarms of ${gateway}/${asset}.`);
+    const effect = h(
+      "p",
+      `${model.name} will decide the state and the alarms of ${gateway}/${asset}.`,
+    );
     const warning = isWorse && h("label.inline", force, "Force it, although it compared worse");
     if (await confirm(`Deploy to ${asset}`, "Deploy", effect, warning)) {
       await startJob("deploy", { ...subject, model: model.name, force: force.checked });
@@ -95,7 +98,9 @@ export async function show(body, signal, subject) {
       h(
         ".marks",
         model.baseline && h("span.hint", "A baseline: it tells normal from unfamiliar."),
-        classes.map((one) => h("span.mark", one, model.unvalidated.includes(one) && " (unvalidated)")),
+        classes.map((one) =>
+          h("span.mark", one, model.unvalidated.includes(one) && " (unvalidated)"),
+        ),
       ),
       model.retrained && drawComparison(model.retrained, model.origin),
     );
@@ -135,12 +140,24 @@ export async function show(body, signal, subject) {
 }
 
 function drawComparison({ advice, events, running_cost, candidate_cost, new_captures }, origin) {
-  const row = (kind, cells) => h(kind, cells.map((cell) => h("td", cell)));
+  const row = (kind, cells) =>
+    h(
+      kind,
+      cells.map((cell) => h("td", cell)),
+    );
   const rows = events.map(({ event, label, running, candidate }) =>
     row("tr", [event, label, figure(running), figure(candidate)]),
   );
   const mean = row("tr.total", ["Mean", "", figure(running_cost), figure(candidate_cost)]);
-  const header = ["Held-out event", "Label", `Cost: ${origin?.rival ?? "running"}`, "Cost: candidate"];
+  const header = [
+    "Held-out event",
+    "Label",
+    `Cost: ${origin?.rival ?? "running"}`,
+    "Cost: candidate",
+  ];
   const source = `Learned ${counted(new_captures, "new capture")}${origin ? ` on top of ${origin.parent}` : ""}.`;
-  return [h("p", `${source} ${advice}`), rows.length > 0 && h(".scroll", table(header, [mean, rows]))];
+  return [
+    h("p", `${source} ${advice}`),
+    rows.length > 0 && h(".scroll", table(header, [mean, rows])),
+  ];
 }

@@ -2,10 +2,19 @@
 
 import { figure, fill, h } from "./dom.js";
 
-export const COLOURS = ["#1f66b3", "#d9730d", "#1b8a6b", "#9350a8", "#b0903a", "#3aa0c4", "#c4517a"];
+export const COLOURS = [
+  "#1f66b3",
+  "#d9730d",
+  "#1b8a6b",
+  "#9350a8",
+  "#b0903a",
+  "#3aa0c4",
+  "#c4517a",
+];
 export const BASELINE_COLOUR = "#8d99a6";
 const LEFT_PX = 58;
 const ZOOM_SETTLE_MS = 60;
+const FEW_POINTS = 150;
 
 let loading;
 
@@ -40,7 +49,14 @@ export class Plot {
   /** Options: heightPx, xAxis ("linear" or "datetime"), log, formatX, onZoom(range), controls. */
   constructor(signal, options) {
     const { heightPx, xAxis = "linear", log = false, onZoom, controls } = (this.#options = options);
-    const caption = h("figcaption", this.#title, this.#legend, h("span.spacer"), this.#cursor, controls);
+    const caption = h(
+      "figcaption",
+      this.#title,
+      this.#legend,
+      h("span.spacer"),
+      this.#cursor,
+      controls,
+    );
     this.element = h("figure.card", caption, this.#canvas);
     this.#canvas.style.height = `${heightPx}px`;
     const box = new Bokeh.BoxZoomTool({ dimensions: "width" });
@@ -84,7 +100,7 @@ export class Plot {
     this.#canvas.ondblclick = () => onZoom?.({});
     this.#canvas.onmousemove = (event) => this.#readOut(event.clientX);
     this.#canvas.onmouseleave = () => this.#readOut(null);
-    signal.addEventListener("abort", () => this.#view?.then((view) => view.remove()));
+    signal.addEventListener("abort", () => this.#view?.then(release));
   }
 
   /** How many buckets to ask the server for. */
@@ -111,39 +127,42 @@ export class Plot {
 
   /**
    * Curves have name, colour, x, low and high. `style` is "band" (the range, with its top drawn),
-   * "zigzag" (both extremes joined) or "peaks". `include` are further values to keep in view.
+   * "zigzag" (both extremes joined) or "peaks". `include` are further values to keep in view, and
+   * a band is broken at any step in x over `longestStep`.
    */
-  async draw({ title, curves, start, stop, style, include = [], footroom = 0, keys = [] }) {
+  async draw(content) {
+    const { title, curves, start, stop, style } = content;
+    const { include = [], footroom = 0, keys = [], longestStep = Infinity } = content;
     this.#title.textContent = title;
     this.#curves = curves.map((curve) => ({ ...curve, readout: h("span.value") }));
-    const again = () => this.draw({ title, curves, start, stop, style, include, footroom, keys });
     fill(
       this.#legend,
-      this.#curves.map((curve) => this.#legendEntry(curve, again)),
+      this.#curves.map((curve) => this.#legendEntry(curve, () => this.draw(content))),
       keys.map(([name, colour]) => h("span.key", swatch(colour), name)),
     );
     const visible = curves.filter((curve) => !this.#hidden.has(curve.name));
     while (this.#layers.length < visible.length) {
-      const band = this.#figure.patch([], [], { line_color: null, fill_alpha: 0.22 });
-      const line = this.#figure.line([], [], { line_cap: "round", line_join: "bevel" });
-      this.#layers.push({ band, line });
+      this.#layers.push({
+        band: this.#figure.patch([], [], { line_color: null, fill_alpha: 0.22 }),
+        line: this.#figure.line([], [], { line_join: "bevel" }),
+        dots: this.#figure.scatter([], [], { line_color: null, size: 4 }),
+      });
     }
-    this.#layers.forEach(({ band, line }, at) => {
+    this.#layers.forEach((layer, at) => {
       const curve = visible[at];
-      band.visible = Boolean(curve) && style === "band";
-      line.visible = Boolean(curve);
-      if (!curve) return;
-      const shape = outline(curve, style);
-      band.glyph.fill_color = curve.colour;
-      line.glyph.setv({ line_color: curve.colour, line_width: curve.x.length < 200 ? 2 : 1 });
-      band.data_source.data = shape.band;
-      line.data_source.data = shape.line;
+      const shape = curve && outline(curve, style, longestStep);
+      for (const [part, renderer] of Object.entries(layer)) {
+        renderer.visible = Boolean(shape?.[part].x.length);
+        if (!renderer.visible) continue;
+        renderer.glyph[part === "line" ? "line_color" : "fill_color"] = curve.colour;
+        renderer.data_source.data = shape[part];
+      }
     });
     const margin = stop > start ? 0 : 1;
     this.#shown = { start: start - margin, stop: stop + margin };
     this.#figure.x_range.setv({ start: this.#shown.start, end: this.#shown.stop });
     this.#figure.y_range.setv(yRange(visible, style, include, footroom, this.#options.log));
-    this.#view ??= Bokeh.Plotting.show(this.#figure, this.#canvas);
+    this.#view ??= mount(this.#figure, this.#canvas);
     const view = await this.#view;
     await view.ready;
   }
@@ -154,7 +173,13 @@ export class Plot {
       redraw();
     };
     const ariaPressed = String(!this.#hidden.has(name));
-    return h("button.key", { onclick, ariaPressed, title: "Show or hide" }, swatch(colour), name, readout);
+    return h(
+      "button.key",
+      { onclick, ariaPressed, title: "Show or hide" },
+      swatch(colour),
+      name,
+      readout,
+    );
   }
 
   async #readOut(clientX) {
@@ -174,6 +199,20 @@ export class Plot {
   }
 }
 
+async function mount(plot, element) {
+  const doc = new Bokeh.Document({ roots: [plot] });
+  doc.config.notifications = null;
+  const [view] = await Bokeh.Plotting.show(doc, element);
+  return view;
+}
+
+/** Bokeh keeps every document that it has made, and a console stays open for days. */
+function release(view) {
+  const doc = view.model.document;
+  doc.clear();
+  Bokeh.documents.splice(Bokeh.documents.indexOf(doc), 1);
+}
+
 function swatch(colour) {
   return h("i", { style: { background: colour } });
 }
@@ -191,31 +230,33 @@ function dateFormatter() {
   });
 }
 
-/** The points of a curve's line and band. A band is broken where data is missing. */
-function outline({ x, low, high }, style) {
-  const band = { x: [], y: [] };
-  if (style === "peaks") return { band, line: { x, y: high } };
+/** A curve's line, its band, and dots where a line would mislead or not show. */
+function outline({ x, low, high }, style, longestStep) {
+  const [line, band, dots] = [0, 1, 2].map(() => ({ x: [], y: [] }));
+  if (style === "peaks") return { line: { x, y: high }, band, dots };
   if (style === "zigzag") {
     const y = x.flatMap((_, at) => [low[at], high[at]]);
-    return { band, line: { x: x.flatMap((value) => [value, value]), y } };
+    return { line: { x: x.flatMap((value) => [value, value]), y }, band, dots };
   }
-  const steps = x.slice(1).map((value, at) => value - x[at]);
-  const longest = 5 * steps.toSorted((a, b) => a - b)[steps.length >> 1];
-  const line = { x: [], y: [] };
   for (let first = 0, last = 0; first < x.length; first = ++last) {
-    while (steps[last] <= longest) last++;
+    while (x[last + 1] - x[last] <= longestStep) last++;
     const [xs, lows, highs] = [x, low, high].map((values) => values.slice(first, last + 1));
-    const dot = first === last ? [xs[0] + steps[0] / 100 || xs[0] + 1] : []; // or it would not show
-    line.x.push(...xs, ...dot, NaN);
-    line.y.push(...highs, ...dot.map(() => lows[0]), NaN);
+    line.x.push(...xs, NaN);
+    line.y.push(...highs, NaN);
     band.x.push(...xs, ...xs.toReversed(), NaN);
     band.y.push(...highs, ...lows.toReversed(), NaN);
+    if (first === last || x.length < FEW_POINTS) {
+      dots.x.push(...xs, ...xs);
+      dots.y.push(...highs, ...lows);
+    }
   }
-  return { band, line };
+  return { line, band, dots };
 }
 
 function yRange(curves, style, include, footroom, log) {
-  const ends = curves.flatMap((curve) => (style === "peaks" ? curve.high : [...curve.low, ...curve.high]));
+  const ends = curves.flatMap((curve) =>
+    style === "peaks" ? curve.high : [...curve.low, ...curve.high],
+  );
   const values = [...ends, ...include].filter((value) => !log || value > 0);
   if (!values.length) return { start: 1, end: 10 };
   const most = values.reduce((a, b) => Math.max(a, b));

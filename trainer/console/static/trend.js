@@ -6,7 +6,13 @@ import { live } from "./live.js";
 import { COLOURS, Plot, loadPlots } from "./plot.js";
 
 const DAY_MS = 86_400_000;
-const SPANS = [["All", null], ["90 d", 90], ["30 d", 30], ["7 d", 7], ["24 h", 1]];
+const SPANS = [
+  ["All", null],
+  ["90 d", 90],
+  ["30 d", 30],
+  ["7 d", 7],
+  ["24 h", 1],
+];
 const CONDITIONS = {
   normal: "#9fcdb0",
   stopped: "#d9dee4",
@@ -35,7 +41,12 @@ export async function show(body, signal, subject) {
   };
 
   function build() {
-    plot = new Plot(signal, { heightPx: 360, xAxis: "datetime", formatX: (x) => utc(x, true), onZoom: zoom });
+    plot = new Plot(signal, {
+      heightPx: 360,
+      xAxis: "datetime",
+      formatX: (x) => utc(x, true),
+      onZoom: zoom,
+    });
     const unit = plot.unitRange;
     const strip = { ...unit, bottom: 0, top: 0.045 };
     layers = {
@@ -58,7 +69,10 @@ export async function show(body, signal, subject) {
     const keys = Object.entries(CONDITIONS).map(([name, background]) =>
       h("span.key", h("i.block", { style: { background } }), name),
     );
-    const marks = [h("span.key", h("b.alarm-mark", "▼"), "alarm"), h("span.key", h("b", "┆"), "model change")];
+    const marks = [
+      h("span.key", h("b.alarm-mark", "▼"), "alarm"),
+      h("span.key", h("b", "┆"), "model change"),
+    ];
     const hint = h("span.hint", "Drag or Ctrl+scroll to zoom, double-click for all");
     plot.element.append(h(".legend.foot", keys, marks, h("span.spacer"), hint));
     const spans = SPANS.map(([text, days]) => button(text, () => last(days)));
@@ -81,10 +95,15 @@ export async function show(body, signal, subject) {
     if (!plot) build();
     const { quantities, stretches, start, stop } = trend;
     redraw(chooser, quantities, () =>
-      select("Quantity", quantities.map((name) => [name, name]), trend.quantity, (chosen) => {
-        quantity = chosen;
-        attempt(load);
-      }),
+      select(
+        "Quantity",
+        quantities.map((name) => [name, name]),
+        trend.quantity,
+        (chosen) => {
+          quantity = chosen;
+          attempt(load);
+        },
+      ),
     );
     // The graver ones last, so that a short fault is not painted over.
     const order = Object.keys(CONDITIONS);
@@ -99,9 +118,13 @@ export async function show(body, signal, subject) {
     layers.alarms({ x: trend.alarm_times });
     layers.models({ x0: trend.model_times, x1: trend.model_times });
     drawEvents();
-    const curves = trend.curves.map((curve, at) => ({ ...curve, colour: COLOURS[at % COLOURS.length] }));
-    const title = `${utc(start)} to ${utc(stop)}`;
-    await plot.draw({ title, curves, start, stop, style: "band", footroom: 0.07 });
+    const curves = trend.curves.map((curve, at) => ({
+      ...curve,
+      colour: COLOURS[at % COLOURS.length],
+    }));
+    const title = [start, stop].map((time) => utc(time, stop - start < DAY_MS)).join(" to ");
+    const longestStep = trend.longest_step;
+    await plot.draw({ title, curves, start, stop, style: "band", footroom: 0.07, longestStep });
   }
 
   function drawEvents() {
@@ -121,7 +144,8 @@ export async function show(body, signal, subject) {
     fill(
       events,
       h("h2", `${counted(count, "event")} in view${cut}`),
-      count > 0 && h(".card.scroll", table(["Time", "Event", "Severity", "Alarm or model", "Detail"], rows)),
+      count > 0 &&
+        h(".card.scroll", table(["Time", "Event", "Severity", "Alarm or model", "Detail"], rows)),
     );
   }
 

@@ -1,0 +1,73 @@
+"""Fills a field folder as `pull` would."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from edge.channels import Channel
+from edge.field.capture import Capture, CaptureInfo
+from trainer.field import history
+
+GATEWAY = "test/gw1"
+RATE_HZ = 2000
+START = datetime(2026, 1, 1, tzinfo=UTC)
+MARKUP = "<img src=x><b>$$x$$</b>"
+
+
+def stamp(hours):
+    return f"{START + timedelta(hours=hours):%Y-%m-%dT%H:%M:%S}.000Z"
+
+
+def unix_ms(hours):
+    return (START + timedelta(hours=hours)).timestamp() * 1000
+
+
+def add_capture(folder, number, data, reason="schedule", event=None, span=None, name="casing"):
+    """`data` is (samples, channels) in m/s2, or a list of rows. It is taken on day `number`."""
+    is_rows = isinstance(data, list)
+    names = [] if is_rows else [name, "motor"][: data.shape[1]]
+    info = CaptureInfo(
+        id=f"{number:012x}",
+        asset=folder.path.name,
+        reason=reason,
+        event=f"{number if event is None else event:012x}",
+        time=stamp(24 * number),
+        span=span or (0, len(data)),
+        rate_hz=None if is_rows else RATE_HZ,
+        channels=tuple(Channel(name, "m/s2") for name in names),
+        diagnosis=None,
+    )
+    if is_rows:
+        capture = Capture(info, rows=[(stamp(at / 3600), row) for at, row in enumerate(data)])
+    else:
+        capture = Capture(info, samples=data.astype(np.float32))
+    pulled = folder.write_files(capture)
+    folder.register([pulled])
+    return pulled
+
+
+def add_trend(folder, hours, velocities, states=None, name="casing"):
+    """A state that is a quality, such as stale, stands for an unknown state of that quality."""
+    messages = []
+    for seq, (hour, velocity) in enumerate(zip(hours, velocities, strict=True)):
+        state = (states or {}).get(hour, "normal")
+        is_bad = state in ("stale", "unfamiliar", "stopped")
+        messages.append(
+            {
+                "time": stamp(hour),
+                "epoch": "1",
+                "seq": seq,
+                "state": "unknown" if is_bad else state,
+                "predicted": None,
+                "quality": state if is_bad else "good",
+                "model": None,
+                "probabilities": {},
+                "evidence": {"channels": [{"name": name, "velocity_mm_s": velocity, "rms": 0.5}]},
+            }
+        )
+    history.add_messages(folder, messages)
+
+
+def add_event(folder, hour, event, **fields):
+    message = {"time": stamp(hour), "epoch": "1", "seq": hour, "event": event, **fields}
+    history.add_messages(folder, [message])

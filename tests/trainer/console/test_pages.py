@@ -1,0 +1,144 @@
+"""Plots and labelling in Chromium, on a pulled folder with no broker."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.station import tone, until
+from tests.trainer.console.pulled import MARKUP, add_capture, add_event, add_trend
+
+# What Bokeh was last given to draw as lines: the greatest value of each.
+DRAWN_PEAKS = """() => Bokeh.index.roots.flatMap((view) => view.model.renderers
+    .filter((r) => r.visible && r.glyph.type === "Line")
+    .map((r) => Math.max(...r.data_source.data.y.filter(Number.isFinite))))"""
+
+
+@pytest.fixture
+def files(folder):
+    """Newest first: an alarm of two captures, then three routine ones."""
+    routine = [add_capture(folder, n, tone(1, channels=2, seed=n)) for n in (1, 2, 3)]
+    loud = tone(1, channels=2, hz=120) * [4, 8]
+    alarm = [add_capture(folder, n, loud, "alarm", event=4) for n in (4, 5)]
+    return [pulled.file for pulled in reversed(routine + alarm)]
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def type_label(page, name):
+    press(page, "n")
+    page.get_by_role("textbox", name="Name").fill(name)
+    press(page, "Enter")
+
+
+def test_events_are_labelled_by_keyboard_and_undone_step_by_step(page, open_tab, folder, files):
+    folder.set_labels({files[3]: "old"})
+    open_tab("Captures")
+    labels = page.locator(".rows .label")
+    expect(labels).to_have_text(["", "", "old", ""])
+
+    type_label(page, "worn  bearing")
+    expect(labels).to_have_text(["worn bearing", "", "old", ""])
+    press(page, "Shift+ArrowDown", "1", "3")  # without waiting for the first to be saved
+    expect(labels).to_have_text(["worn bearing", "normal", "normal", "worn bearing"])
+    worn = dict.fromkeys([*files[:2], files[4]], "worn bearing")
+    assert folder.labels() == worn | dict.fromkeys(files[2:4], "normal")
+
+    press(page, "a", "0")
+    expect(labels).to_have_text([""] * 4)
+    press(page, "u", "Control+z", "u")
+    expect(labels).to_have_text(["worn bearing", "", "old", ""])
+    press(page, "u")
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+    assert folder.labels() == {files[3]: "old"}
+
+    type_label(page, "unknown")
+    expect(page.locator(".notice.failed")).to_contain_text("cannot be a class")
+    assert folder.labels() == {files[3]: "old"}
+
+
+def test_a_capture_is_plotted_against_a_baseline_that_follows_the_labels(
+    page, open_tab, folder, files
+):
+    open_tab("Captures")
+    drawn = page.locator(".capture[aria-busy=false]")
+    expect(drawn).to_contain_text("Baseline: the earliest 3 routine")
+    waveform, usual, own, _, _ = page.evaluate(DRAWN_PEAKS)
+    assert (waveform, usual * 2**0.5, own * 2**0.5) == pytest.approx((4.2, 1, 4), rel=0.05)
+
+    press(page, "c", "ArrowRight")
+    expect(drawn).to_contain_text("2 of 2")
+    assert page.evaluate(DRAWN_PEAKS)[2] * 2**0.5 == pytest.approx(8, rel=0.05)
+
+    (folder.path / files[3]).unlink()
+    press(page, "j", "1")
+    expect(drawn.locator(".failed")).to_contain_text(files[3].rpartition("/")[2])
+    press(page, "Home")
+    expect(drawn.locator(".baseline")).to_contain_text("1 capture(s) labelled normal")
+
+
+def test_dragging_zooms_the_trend_and_a_double_click_shows_all(page, open_tab, folder):
+    add_trend(folder, range(4000), [7.5 if hour == 100 else 2.5 for hour in range(4000)])
+    add_event(folder, 100, "raised", alarm="fault", severity="high", detail="leak")
+    add_event(folder, 3000, "model", model="abc", detail="installed")
+    open_tab("Trend")
+    drawn = page.locator("[aria-busy=false]")
+    expect(drawn).to_contain_text("2 events in view")
+    assert page.evaluate(DRAWN_PEAKS) == [7.5]
+
+    box = page.locator(".canvas").bounding_box()
+    left, middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(left, middle)
+    expect(page.locator(".key .value")).to_have_text("2.5")
+    page.mouse.down()
+    page.mouse.move(left + box["width"] * 0.4, middle, steps=4)
+    page.mouse.up()
+    expect(drawn).to_contain_text("1 event in view")
+    expect(drawn.locator("tbody")).to_contain_text("model changed")
+    assert page.evaluate(DRAWN_PEAKS) == [2.5]
+
+    page.mouse.dblclick(left, middle)
+    expect(drawn).to_contain_text("2 events in view")
+    page.get_by_label("Quantity").select_option("RMS")
+    until(lambda: page.evaluate(DRAWN_PEAKS) == [0.5])
+
+    page.locator(".brand").click()
+    until(
+        lambda: page.evaluate("Bokeh.documents.length + Bokeh.index.roots.length") == 0,
+        "release",
+        10,
+    )
+
+
+def test_markup_in_names_labels_and_details_is_shown_as_text(page, open_tab, folder, tmp_path):
+    def shown_as_text(*selectors):
+        for selector in selectors:
+            expect(page.locator(selector).first).to_contain_text(MARKUP)
+        assert page.locator("img, b:has-text('x')").count() == 0
+
+    add_trend(folder, range(3), [1.0, 2.0, 3.0], name=MARKUP)
+    add_event(folder, 1, "raised", alarm=MARKUP, severity=MARKUP, detail=MARKUP)
+    add_capture(folder, 1, [{MARKUP: 1.5, "note": MARKUP}, {MARKUP: 2.5, "note": MARKUP}])
+    add_capture(folder, 2, tone(1, channels=1), name=MARKUP)
+    open_tab("Trend")
+    shown_as_text("figcaption .key", "td.wrap", ".severity")
+
+    page.get_by_role("link", name="Captures").click()
+    shown_as_text(".capture select")
+    type_label(page, MARKUP)
+    shown_as_text(".rows .label", ".keys", ".columns", "figcaption")
+
+
+def test_a_long_list_draws_only_what_is_in_sight(page, open_tab, folder):
+    first = add_capture(folder, 0, [{"flow": 1.5}, {"flow": 2.5}])
+    copies = [{"id": f"{n:012x}", "event": f"{n:012x}"} for n in range(1, 3000)]
+    folder.register(
+        [first.model_copy(update={"info": first.info.model_copy(update=c)}) for c in copies]
+    )
+    open_tab("Captures")
+    expect(page.locator(".side")).to_contain_text("3,000 events")
+    press(page, "End")
+    expect(page.locator(".capture h2 + .hint")).to_have_text(first.info.id)
+    expect(page.locator("[aria-selected=true]")).to_be_in_viewport()
+    assert page.locator(".rows .event").count() < 60
