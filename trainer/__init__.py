@@ -15,6 +15,7 @@ _HOMES = {
     "simulate_pump": "trainer.pump.simulator",
     "train_valve": "trainer.valve.training",
     "train_pump": "trainer.pump.training",
+    "build": "codegen.build",
     "open_model": "trainer.inference",
     "predict": "trainer.inference",
     "evaluate": "trainer.inference",

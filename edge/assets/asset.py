@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 Role = Literal["live", "shadow"]
 _STALE_REPORT_S = 10.0
+_RUN_COMMAND_S = 60.0
+_SLOW_S = 300.0
 
 
 @dataclass
@@ -62,6 +64,8 @@ class Asset:
             for source, settings in zip(self.data_sources, config.source, strict=True)
             if not isinstance(settings, SignalSettings)
         }
+        for source, held in self.held.items():
+            source.last_at = held.at
         self.seen_columns: dict[str, list[str]] = json.loads(
             self.reporter.restored("columns") or "{}"
         )
@@ -204,7 +208,7 @@ class Asset:
         if not settling:
             stopped = resting or verdict.quality is Quality.STOPPED
             found |= limit_conditions(self.config.limits, readings, active, stopped)
-        if settling or resting:
+        if (settling or resting) and verdict.quality is not Quality.STALE:
             evidence = {**verdict.evidence, "command": "settling" if settling else "off"}
             verdict = Verdict(verdict.names, Quality.STOPPED, evidence=evidence)
         self.conditions = found
@@ -233,11 +237,7 @@ class Asset:
     def tick(self, now: float, journal_problem: str | None) -> None:
         """Timers, and the conditions that need no input."""
         self.pass_time(now)
-        silent = [
-            source.name
-            for source in self.sources
-            if not self._is_fresh(source, now) and now - self._started_at > source.max_age_s
-        ]
+        silent = [source.name for source in self.sources if self._is_silent(source, now)]
         if self.is_starved(now) and (silent or self.reporter.diagnosed):
             self._go_stale(now)
         problems = {
@@ -246,7 +246,7 @@ class Asset:
             "model": self.model_problem,
         }
         health = {name: Cause("high", text) if text else None for name, text in problems.items()}
-        if not silent and not all(self._is_fresh(source, now) for source in self.data_sources):
+        if not silent and not all(source.fresh(now) for source in self.data_sources):
             del health["stale"]  # too soon after the start to tell
         self.reporter.alarms.advance(health, now - self._ticked_at, utc_text(now))
         self._ticked_at = now
@@ -255,9 +255,9 @@ class Asset:
 
     def save_values(self, now: float, force: bool = False) -> None:
         for source, held in self.held.items():
-            # A lone source's next row replaces its last, so there is nothing to restore.
-            outlives_a_row = len(self.data_sources) > 1 or held.settings.merges
-            if outlives_a_row and (text := held.save(now, force)):
+            # A lone, quick source's next row replaces its last, so that is not worth a write.
+            lasts = len(self.data_sources) > 1 or held.settings.merges or source.max_age_s > _SLOW_S
+            if lasts and (text := held.save(now, force)):
                 self.reporter.save(f"values/{source.name}", text)
 
     def close(self, now: float) -> None:
@@ -273,8 +273,10 @@ class Asset:
         model = shadow.model.bundle.id
         return ShadowStatus(model=model, compared=shadow.compared, differing=shadow.differing)
 
-    def _is_fresh(self, source: Source, now: float) -> bool:
-        return self.held[source].is_fresh(now) if source in self.held else source.fresh(now)
+    def _is_silent(self, source: Source, now: float) -> bool:
+        # A run command stands for ever once heard, but until then a still pump would go unnoticed.
+        patience_s = source.max_age_s if source is not self.run_source else _RUN_COMMAND_S
+        return not source.fresh(now) and now - self._started_at > patience_s
 
     def _go_stale(self, now: float) -> None:
         was_stale = self._stale_at > -math.inf and self.reporter.verdict.quality is Quality.STALE

@@ -42,9 +42,6 @@ class SourceValues:
             new = {**self.values, **new}
         self.values, self.at, self.unsaved = new, row.at, True
 
-    def is_fresh(self, now: float) -> bool:
-        return self.at is not None and now - self.at <= self.settings.max_age
-
     def save(self, now: float, force: bool) -> str | None:
         """The text to restore from, if it is due."""
         if not (self.unsaved and (force or self._saving.take(now))):

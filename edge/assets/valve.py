@@ -74,7 +74,7 @@ class ValveAsset(Asset):
         return RowStream(model)
 
     def is_starved(self, now: float) -> bool:
-        fresh = [held.is_fresh(now) for held in self.held.values()]
+        fresh = [source.fresh(now) for source in self.held]
         if self.reporter.verdict.quality is Quality.STALE:
             return not any(fresh)
         return not all(fresh)
@@ -106,7 +106,7 @@ class ValveAsset(Asset):
         if shadow := self.runners.get("shadow"):
             shadow.verdict = self.run("shadow", "diagnose", values)
         verdict: Verdict = self.run("live", "diagnose", values) or Verdict((), Quality.SENSOR_FAULT)
-        if not all(held.is_fresh(at) for held in self.held.values()):
+        if not all(source.fresh(at) for source in self.held):
             verdict = replace(verdict, quality=Quality.STALE)
             if verdict.predicted <= 0:  # a fault that shows without the stale values still counts
                 verdict = replace(verdict, predicted=NO_CLASS, probabilities=())

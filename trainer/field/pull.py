@@ -28,6 +28,7 @@ from trainer.progress import progress
 
 _CAPTURES_PER_SAVE = 50
 _MESSAGES_PER_SAVE = 100_000
+_MAX_PAGE_BYTES = 2**24
 
 
 @dataclass
@@ -150,7 +151,7 @@ def _pull_history(send: c.Send, address: str, out: FieldFolder, haul: Haul) -> N
         by_asset: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         count = 0
         while count < _MESSAGES_PER_SAVE and (more := bool((reply := send(cursor)).data)):
-            for line in zlib.decompress(reply.data).splitlines():
+            for line in zlib.decompressobj().decompress(reply.data, _MAX_PAGE_BYTES).splitlines():
                 message = json.loads(line)
                 by_asset[message["asset"]].append(message)
                 count += 1

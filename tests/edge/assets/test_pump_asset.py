@@ -128,3 +128,9 @@ def test_captures_come_on_schedule_and_hold_the_raw_samples():
     start = np.flatnonzero((samples == kept[0]).all(axis=1))[0]
     np.testing.assert_array_equal(kept, samples[start : start + len(kept)])
     assert len(kept) >= 8000
+
+
+def test_a_run_command_that_never_comes_is_an_instrument_alarm():
+    bench = Bench(DUTY + SOURCE)
+    bench.play(tone(70))
+    assert [(a.alarm, a.detail) for a in bench.on("alarm")] == [("stale", "no input from mqtt run")]

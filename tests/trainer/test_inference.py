@@ -1,0 +1,53 @@
+import csv
+import json
+import stat
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+import trainer
+from edge.signatures import public_line
+
+
+def test_evaluate_counts_what_predict_prints(valve, valvewatch):
+    said = list(csv.DictReader(valvewatch("predict", valve.bundle, valve.data).stdout.splitlines()))
+    truth = [row["state"] for row in csv.DictReader(valve.data.read_text().splitlines())]
+    found = json.loads(valvewatch("evaluate", valve.bundle, valve.data, "--json").stdout)
+    assert list(said[0]) == ["state", "predicted", "quality", *(f"p_{c}" for c in found["classes"])]
+    right = sum(line["predicted"] == label for line, label in zip(said, truth, strict=True))
+    assert found["accuracy"] == pytest.approx(right / len(truth))
+    assert "False alarms (FAR)" in valvewatch("evaluate", valve.bundle, valve.data).stdout
+
+
+def test_evaluate_takes_a_manifest_of_either_kind(valve, pump, tmp_path):
+    (tmp_path / "list.csv").write_text(f"file,label\n{valve.data},severe\n{valve.data},\n")
+    found = trainer.evaluate(trainer.open_model(valve.bundle), tmp_path / "list.csv")
+    assert [sum(row) for row in found.scores.confusion] == [809, 165, 398, 59 + 1431]
+    assert trainer.evaluate(trainer.open_model(pump.bundle), pump.data).macro_f1_most_probable > 0.8
+
+
+def test_a_strangers_bundle_is_not_run_until_it_is_trusted(valve, valvewatch, tmp_path):
+    key = Ed25519PrivateKey.generate()
+    trainer.build(valve.model_dir, tmp_path / "theirs.vwb", key)
+    refused = valvewatch("predict", tmp_path / "theirs.vwb", valve.data, code=1)
+    assert ("--trust" in refused.stderr, refused.stdout) == (True, "")
+    valvewatch("predict", tmp_path / "theirs.vwb", valve.data, "--trust", public_line(key))
+
+
+def test_a_key_is_made_once_and_kept_private(valvewatch, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    first, second = valvewatch("key"), valvewatch("key")
+    assert (first.stdout, second.stderr) == (second.stdout, "")
+    assert "Made a new signing key" in first.stderr
+    (path,) = tmp_path.rglob("*.pem")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    path.chmod(0o644)
+    assert "chmod 600" in valvewatch("key", code=1).stderr
+
+
+def test_a_failed_build_leaves_nothing(valvewatch, tmp_path):
+    assert (
+        "not a model directory"
+        in valvewatch("build", tmp_path, "--out", tmp_path / "x.vwb", code=1).stderr
+    )
+    assert not list(tmp_path.iterdir())
