@@ -68,7 +68,8 @@ class CompiledForest:
             self.n_trees: int = functions.vw_tree_count()
             self._predict: Callable[..., int] = functions.vw_predict
             self._predict_row: Callable[..., None] = functions.vw_predict_row
-            weakref.finalize(self, undo.pop_all().close)
+            unload = weakref.finalize(self, undo.pop_all().close)
+        unload.atexit = sys.platform != "linux"  # only a temporary file needs removing at exit
         self._counts = ffi.typeof("uint32_t[]")
         self._new_votes = partial(ffi.new, ffi.typeof(f"uint32_t[{self.n_classes}]"))
 

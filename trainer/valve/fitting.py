@@ -44,6 +44,7 @@ _KNOWN_ANSWERS = 24
 _CURVE_POINTS = 200
 _USUAL_SHARE = 0.95
 _MOST_UNFAMILIAR = 0.05
+_DRIFTING_WIDTH = 20  # of a column's bounds, against its training range
 
 
 def fit_model(
@@ -76,6 +77,7 @@ def fit_model(
             update={"forest_inputs": preparation.inputs, "decision_costs": costs}
         )
     familiarity = fit_familiarity(problem, rows)
+    findings = replace(findings, warnings=findings.warnings + _drifting(spec, familiarity))
     recipe = Recipe(
         kind="valve",
         classes=classes,
@@ -155,6 +157,16 @@ def _survey(
     )
 
 
+def _drifting(spec: ValveSpec, familiarity: Familiarity) -> list[str]:
+    return [
+        f"{column.name} drifted throughout training, so it is judged mainly by its trend and a "
+        "slow change could pass. Train on data that includes its steady state."
+        for at, column in enumerate(spec.columns)
+        if at in spec.rolling
+        and np.ptp(familiarity.bounds[:, at]) > _DRIFTING_WIDTH * np.ptp(column.seen)
+    ]
+
+
 def _split_in_words(data: Dataset, problem: Problem, test: NDArray[np.intp]) -> str:
     groups, ways = problem.groups, []
     if (groups[problem.rows] != NO_GROUP).any():
@@ -195,12 +207,14 @@ def _tuned_and_tested(
     probabilities, true = all_classes(shares, forest, problem.classes), problem.labels[test]
     costs = settings.decision_costs(problem.classes, problem.options)
     scores = score(true, cheapest(probabilities, costs), problem.classes)
-    curve = []
+    curve, doubts = [], cautions(scores)
+    if (scores.false_alarms.value or 0) > 0.5:
+        doubts.append(f"It alarms on {scores.false_alarms.value:.0%} of held-out healthy rows.")
     if scores.gmean is not None:
         false_alarms, caught, _ = roc_curve(true > 0, 1 - probabilities[:, 0])
         shown = np.unique(np.linspace(0, len(caught) - 1, _CURVE_POINTS).astype(int))
         curve = [(float(false_alarms[at]), float(1 - caught[at])) for at in shown]
-    return replace(findings, scores=scores, trade_off=curve, warnings=cautions(scores) + warnings)
+    return replace(findings, scores=scores, trade_off=curve, warnings=doubts + warnings)
 
 
 def _fit(

@@ -19,6 +19,7 @@ _PRIOR_ROWS = 5  # a small class borrows this many rows' worth of the pooled spr
 _QUANTILE = 0.99
 # A baseline has no other way to alarm, so its limit is the tighter.
 _BASELINE_MARGIN, _CLASSIFIER_MARGIN = 1.2, 1.5
+_WINDOWS_TO_DOUBLE = 8
 _TREND_ALLOWANCE = 3.0  # a trend is noisy, and also marks the return to normal
 _RAW_ALLOWANCE = 1.5  # beside its level, a single reading adds mostly noise
 _MOST_DRIFT_ALLOWANCE = 100.0
@@ -51,6 +52,8 @@ def fit_familiarity(problem: Problem, rows: NDArray[np.intp]) -> Familiarity:
             unseen[folds == fold] = _nearest(others, values[folds == fold])
     limit = np.quantile([seen, unseen], _QUANTILE, axis=1).max()
     margin = _BASELINE_MARGIN if baseline else _CLASSIFIER_MARGIN
+    if rolling:  # few separate windows show little of a level's range
+        margin = max(margin, 1 + _WINDOWS_TO_DOUBLE * problem.options.history / len(rows))
     return replace(model, limit=np.array(margin * limit))
 
 

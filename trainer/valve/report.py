@@ -148,8 +148,8 @@ def _data(findings: Findings, spec: ValveSpec) -> list[Markup]:
     page = [heading("Data and split"), paragraph(_rows(findings))]
     page.append(
         paragraph(
-            f"{findings.split} The figures come from a model prepared, tuned and fitted without "
-            "them. The saved model has the same settings and was fitted on all rows."
+            f"{findings.split} The figures come from a model that was made without them. "
+            "The saved model has the same settings and was fitted on all rows."
         )
     )
     if spec.rolling:

@@ -11,6 +11,7 @@ from codegen.build import build
 from codegen.modeldir import file_digest, read_recipe
 from edge.errors import ValvewatchError
 from edge.valve.stream import RowStream
+from trainer import predict
 from trainer.readers import Entry
 from trainer.valve import simulator
 from trainer.valve.training import extend
@@ -112,7 +113,7 @@ def test_the_report_admits_a_useless_model_and_keeps_text_as_text(train, write, 
     state = np.where(rng.random(400) < 0.4, "<i>bad</i>", "normal")
     train(write(**{"<script>x": rng.normal(size=400), "state": state}), "--label", "state")
     page = (tmp_path / "model" / "report.html").read_text()
-    assert "no better than always alarming" in page
+    assert "no better than always alarming" in page and "of held-out healthy rows" in page
     assert "&lt;script&gt;x" in page and "<script>" not in page and "<i>" not in page
 
 
@@ -163,3 +164,14 @@ def test_a_baseline_and_one_event_become_a_classifier(train, write, rng, tmp_pat
 def test_unlabelled_captures_teach_nothing(valve, tmp_path):
     with pytest.raises(ValvewatchError, match="label"):
         extend(valve.model_dir, [Entry(valve.data)], tmp_path / "next")
+
+
+def test_a_drifting_baseline_column_is_named_and_may_go_on_drifting(train, write, rng, tmp_path):
+    warming = np.linspace(20, 35, 1200) + rng.normal(0, 0.05, 1200)
+    flow = rng.normal(10, 1, 1200)
+    said = train(write(temp=warming[:400], flow=flow[:400]), "--baseline", "--history", 10)
+    assert "temp drifted" in said and "flow drifted" not in said
+    model = build(tmp_path / "model", tmp_path / "m.vwb").model
+    warming[1100:] += 2
+    states = predict(model, write(temp=warming[400:], flow=flow[400:])).state
+    assert (states[:700] == 0).mean() > 0.95 and (states[702:708] != 0).all()
