@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -101,7 +102,12 @@ def write_originals(folder: AssetFolder, is_pump: bool) -> list[Pulled]:
         healthy, length = reason == "schedule", CAPTURE_S * pumps.RATE_HZ if is_pump else 120
         states = pumps.STATES if is_pump else valves.STATES
         state, onset = states[0 if healthy else 1], 0 if healthy else length // 3
-        said = {"state": state, "predicted": state, "probabilities": {}, "evidence": {}}
+        said: dict[str, Any] = {
+            "state": state,
+            "predicted": state,
+            "probabilities": {},
+            "evidence": {},
+        }
         info = CaptureInfo(
             id=f"{seed:012x}",
             asset=folder.path.name,
@@ -117,8 +123,8 @@ def write_originals(folder: AssetFolder, is_pump: bool) -> list[Pulled]:
             before, after = (pumps.simulate_state(s, CAPTURE_S, seed) for s in (states[0], state))
             capture = Capture(info, samples=np.concatenate([before[:onset], after[onset:]]))
         else:
-            before, after = (valves.simulated_rows(s, length, seed) for s in (states[0], state))
-            rows = [*before[:onset], *after[onset:]]
+            usual, later = (valves.simulated_rows(s, length, seed) for s in (states[0], state))
+            rows = [*usual[:onset], *later[onset:]]
             capture = Capture(info, rows=[(stamp(length - i), row) for i, row in enumerate(rows)])
         written.append(folder.write_files(capture))
     return written
@@ -170,8 +176,12 @@ def publish_fleet(client: Client, beat: int) -> None:
             alarm = m.ActiveAlarm(
                 alarm="fault", kind="machine", severity="high", detail=FAULT, since=stamp(3600)
             )
-            shared = {"state": FAULT if faulty else "normal", "quality": Quality.GOOD}
-            shared |= {"model": "5e1f0c27a9d3", "shelved_until": None}
+            shared: dict[str, Any] = {
+                "state": FAULT if faulty else "normal",
+                "quality": Quality.GOOD,
+                "model": "5e1f0c27a9d3",
+                "shelved_until": None,
+            }
             assets[name] = m.AssetStatus(
                 kind="pump" if is_pump else "valve",
                 classes=pumps.STATES if is_pump else valves.STATES,
@@ -227,7 +237,7 @@ def beating_fleet(scratch: Path) -> Iterator[str]:
 @contextmanager
 def running_console(scratch: Path, field: Path, broker_url: str) -> Iterator[str]:
     """Yields its address."""
-    argv = [VALVEWATCH, "console", "--no-browser", "--field", field, "--broker", broker_url]
+    argv = [VALVEWATCH, "console", "--no-browser", "--field", str(field), "--broker", broker_url]
     env = os.environ | {"XDG_CONFIG_HOME": str(scratch / "config")}
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, cwd=scratch, env=env) as process:
         try:
@@ -266,9 +276,10 @@ def visit(browser: Browser, url: str, round_: int) -> Iterator[tuple[str, float]
         def scroll() -> None:
             page.evaluate("document.querySelector('.long-list').scrollTop = 1e5")
 
+        last_tile = f"section:nth-child({len(GATEWAYS)}) .tile.ok:nth-child({len(NAMES)})"
         valve = f"location.hash = '#/{GATEWAYS[round_]}/{NAMES[-1]}/captures'"
         steps: list[tuple[str, Callable[[], object], str]] = [
-            ("Open the fleet's page", lambda: page.goto(url, wait_until="commit"), ".tile.ok"),
+            ("Open the fleet's page", lambda: page.goto(url, wait_until="commit"), last_tile),
             ("Open a year of trend, loading the plot library", click(".tile"), drawn),
             ("Zoom the trend", drag, drawn),
             ("Show another quantity", choose, drawn),
@@ -283,7 +294,7 @@ def visit(browser: Browser, url: str, round_: int) -> Iterator[tuple[str, float]
             ("Undo", lambda: press("u"), f"body:not(:has(.rows .label[title=normal])) {drawn}"),
             ("Scroll the list", scroll, ".rows:not(:has([aria-selected=true]))"),
             ("Open a capture of rows", lambda: page.evaluate(valve), f"{drawn} .columns"),
-            ("Return to the fleet", click(".brand"), ".tile.ok"),
+            ("Return to the fleet", click(".brand"), last_tile),
         ]
         for name, act, done in steps:
             yield name, timed_ms(page, act, done)

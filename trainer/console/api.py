@@ -1,6 +1,7 @@
 """What the page can ask. Each call is a method that takes one validated record."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -34,13 +35,15 @@ class Nothing(Record):
     pass
 
 
-class OfAsset(Record):
+class OfGateway(Record):
     gateway: str
+
+
+class OfAsset(OfGateway):
     asset: Name
 
 
-class Command(Record):
-    gateway: str
+class Command(OfGateway):
     action: Annotated[
         c.Acknowledge | c.Shelve | c.TakeCapture | c.Rollback, Field(discriminator="do")
     ]
@@ -103,14 +106,13 @@ class Api:
     def fleet(self, _: Nothing) -> object:
         return {"fleet": self._watch.view(self._field.assets()), "job": self.jobs.view()}
 
-    def waiting(self, _: Nothing) -> object:
-        counts: dict[str, int | None] = {}
+    def waiting(self, asked: OfGateway) -> object:
+        counts = {}
         for address, name in self._field.assets():
-            try:
-                count = labelling.waiting_count(self._field.asset(address, name))
-            except (ValvewatchError, ValidationError):  # the asset's own page says what is wrong
-                count = None
-            counts[f"{address}/{name}"] = count
+            if address == asked.gateway:
+                with suppress(ValvewatchError, ValidationError):  # its own page says what is wrong
+                    folder = self._field.asset(address, name)
+                    counts[f"{address}/{name}"] = labelling.waiting_count(folder)
         return counts
 
     def trend(self, asked: OfTrend) -> object:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.station import listening, tone
+from tests.station import listening, tone, until
 from tests.trainer.console.pulled import GATEWAY, add_capture
 from trainer.console.api import Api
 from trainer.console.browser import opened
@@ -118,7 +118,7 @@ def test_the_browser_is_started_without_the_token_on_its_command_line(page, serv
     url, started = serve(), []
     monkeypatch.setattr("webbrowser.open", started.append)
     with opened(url):
-        page.wait_for_timeout(100)
+        until(lambda: started)
         assert url.partition("=")[2] not in started[0]
         page.goto(started[0], wait_until="commit")
         expect(page.locator("#link")).to_contain_text("No broker")

@@ -10,7 +10,7 @@ export function showFleet(page, signal) {
   const [pullAll, alarms, gateways] = [h("span"), h("section.alarms"), h("div")];
   fill(page, alarms, h(".bar", h("h2", "Assets"), filter, h("span.spacer"), pullAll), gateways);
   const sections = new Map();
-  let waiting = {};
+  const waiting = {};
 
   function draw() {
     const words = filter.value.toLowerCase().split(/\s+/);
@@ -56,16 +56,24 @@ export function showFleet(page, signal) {
     }
   }
 
+  /** A gateway at a time, so that reading every manifest never holds up the next page. */
   async function countWaiting() {
-    waiting = await call("waiting").catch(() => ({})); // the banner tells of a lost console
-    if (live.fleet) draw();
+    for (const { address: gateway } of live.fleet?.gateways ?? []) {
+      const counts = await call("waiting", { gateway }).catch(() => null); // the banner says why
+      if (signal.aborted || !counts) return;
+      Object.assign(waiting, counts);
+      draw();
+    }
   }
 
   filter.oninput = draw;
   watch(signal, draw);
   live.addEventListener("worked", countWaiting, { signal });
-  if (live.fleet) countWaiting();
-  else live.addEventListener("change", countWaiting, { signal, once: true });
+  let known = 0;
+  watch(signal, () => {
+    if (live.fleet.gateways.length > known) countWaiting();
+    known = live.fleet.gateways.length;
+  });
 }
 
 function drawGateway(head, { address, trouble, last_heard, problems, backlog }) {
