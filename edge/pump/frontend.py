@@ -17,7 +17,7 @@ SHORTEST_WINDOW = 256
 FRAMES = 12  # an envelope's length is a multiple of this, for the recurrent members
 _USABLE_BAND = 0.9  # of Nyquist; above it, converters' anti-alias filters differ
 _SPECTRUM_BANDS = 120
-_OUTLINE_BANDS = 24
+OUTLINE_BANDS = 24
 _LEVEL_BANDS, _MOST_LEVELS = 60, 240  # a channel, and in all
 _NARROWEST_LEVEL = 3  # bins
 _ENVELOPE_BANDS = 8
@@ -34,18 +34,17 @@ _TINY = 1e-30
 class Views(NamedTuple):
     """Each is (..., channels, ...), in natural logarithms."""
 
-    spectrum: Floats  # (bands,) power density
     shape: Floats  # (bands,) the spectrum without its level
     outline: Floats  # (bands,) a coarse shape
     statistics: Floats  # (n,) of the waveform and of the envelopes
     envelopes: Floats  # (bands, points) each band's envelope over its mean
     modulation: Floats  # (bins,) the spectrum of the mean envelope
-    levels: Floats  # (bands,) narrow among the shaft orders and wide above, for familiarity
+    levels: Floats  # (bands,) narrow among the shaft orders and wide above
     condition: Floats  # (bands,) a coarse spectrum, for the coach
 
     def features(self) -> Floats:
         """(..., features): all views side by side."""
-        lead = self.spectrum.shape[:-2]
+        lead = self.shape.shape[:-2]
         return np.concatenate([view.reshape(*lead, -1) for view in self], -1, dtype=np.float32)
 
 
@@ -70,7 +69,7 @@ class FrontEnd:
         most_levels = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
         self._levels = _Pool(self._bands.size, most_levels, widening=True)
         self.band_hz = (self._bands.centres + 1) / window_s
-        self._outline = _averager(len(self.band_hz), _OUTLINE_BANDS)
+        self._outline = _averager(len(self.band_hz), OUTLINE_BANDS)
         self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
 
         self._points = _fast_length(math.ceil(1.1 * band_bins))
@@ -96,7 +95,7 @@ class FrontEnd:
         return places
 
     def spectrum(self, centred: Floats) -> Floats:
-        """That one view, without the cost of the others."""
+        """(..., channels, bands): log power density in the equal bands of `band_hz`."""
         return self._bands.log_mean(self._transform(centred)[2])
 
     def levels(self, centred: Floats) -> Floats:
@@ -119,7 +118,6 @@ class FrontEnd:
         lines = np.fft.rfft(envelopes.sum(axis=-2), norm="ortho")[..., 1 : self._lines.size + 1]
         line_power = self._lines.mean(np.abs(lines) ** 2) / _ENVELOPE_BANDS**2
         return Views(
-            spectrum=spectrum,
             shape=shape,
             outline=shape @ self._outline,
             statistics=self._statistics(wave, logs),

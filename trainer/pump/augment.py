@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from edge.pump.arrays import Floats
+from edge.pump.frontend import OUTLINE_BANDS
 
 Batch: TypeAlias = tuple[Floats, Floats]
 # The third argument is how many deviations one decibel is.
@@ -18,6 +19,7 @@ Augmentation: TypeAlias = Callable[[Floats, Floats, float, np.random.Generator],
 _GAIN_DB, _TILT_DB = 6.0, 3.0
 _SPEED_RATIO = 1.5
 _ALIKE = 8  # windows that share one draw of a speed
+_FOREIGN = 18  # windows of a batch
 _RIPPLES = np.arange(1, 25)
 
 
@@ -32,24 +34,35 @@ def remount(views: Floats, targets: Floats, per_db: float, rng: np.random.Genera
     """Another gain and tilt of a spectrum, as a sensor has after it is refitted."""
     gain_db, tilt_db = (rng.normal(0, size, (len(views), 1, 1)) for size in (_GAIN_DB, _TILT_DB))
     change_db = gain_db + tilt_db * np.linspace(-1, 1, views.shape[-1])
+    change_db[:_FOREIGN] *= 3  # the first windows become strangers, whose level may be any
     return views + (per_db * change_db).astype(np.float32), targets
 
 
 def strangers(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
-    """A quarter of the spectra become those of unknown machines, with no class preferred.
+    """Some spectra become those of unknown machines, with no class preferred.
 
     A spectrum is mostly its machine's resonances. A member that has learned to abstain on foreign
     ones leaves the decision to the envelope members instead of outvoting them.
     """
-    count = len(views) // 4
-    size_db = np.exp(rng.uniform(math.log(3), math.log(12), (count, 1, 1)))
-    amplitudes = rng.standard_normal((count, views.shape[1], len(_RIPPLES))) / _RIPPLES**0.5
-    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, views.shape[-1])))
-    views, targets = views.copy(), targets.copy()
-    views[:count] *= rng.uniform(0, 1, (count, 1, 1))
-    views[:count] += per_db * size_db * (amplitudes @ waves)
-    targets[:count] = 1 / targets.shape[1]
-    return views, targets
+    targets = targets.copy()
+    targets[:_FOREIGN] = 1 / targets.shape[1]
+    return _foreign(views, views.shape[-1], per_db, rng), targets
+
+
+def transplant(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """Some windows get an unknown machine's outline, and keep their statistics and their class."""
+    return _foreign(views, OUTLINE_BANDS, per_db, rng), targets
+
+
+def _foreign(views: Floats, bands: int, per_db: float, rng: np.random.Generator) -> Floats:
+    """In the first windows' first `bands`, random resonances replace part of the true ones."""
+    size_db = np.exp(rng.uniform(math.log(2), math.log(10), (_FOREIGN, 1, 1)))
+    amplitudes = rng.standard_normal((_FOREIGN, views.shape[1], len(_RIPPLES))) / _RIPPLES**0.5
+    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, bands)))
+    views = views.copy()
+    views[:_FOREIGN, :, :bands] *= rng.uniform(0, 1, (_FOREIGN, 1, 1))
+    views[:_FOREIGN, :, :bands] += per_db * size_db * (amplitudes @ waves)
+    return views
 
 
 def change_speed(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:

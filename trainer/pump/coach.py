@@ -1,7 +1,7 @@
 """The coach: an actor-critic that weights the members for each window.
 
 State (Eq. 12): the window's coarse spectrum and the members' probabilities.
-Action (Eq. 13): the weights, softmax(prior + the actor's offsets + Gaussian exploration).
+Action (Eq. 13): the weights, softmax(log prior + the actor's offsets + Gaussian exploration).
 Reward (Eq. 14): minus the station's cost of the decision that those weights lead to.
 
 An action does not change the next window, so an episode is one step and the critic's target is the
@@ -21,7 +21,6 @@ from edge.pump.graph import softmax
 from trainer.pump.examples import balanced_batches
 from trainer.pump.learner import Learner, Weights, one_cycle, predictor
 
-PRIOR_POWER = 1.0  # a member's prior weight is its top probability to this power
 MOST_OFFSET = 3.0
 _EXPLORATION = 0.8  # the deviation of the policy, in log-weight
 _STATES, _TRIALS = 96, 8  # a batch, and the actions tried in each state
@@ -54,11 +53,6 @@ class Policy:
     rewards: tuple[float, ...] = ()  # the mean of each step of its training
 
 
-def prior_logits(opinions: Any, ops: Any = np) -> Any:
-    """(n, members): confident members count for more."""
-    return PRIOR_POWER * ops.max(opinions, axis=-1)
-
-
 def state_of(condition: Any, opinions: Any, ops: Any = np) -> Any:
     shares = ops.reshape(ops.exp(opinions), (-1, opinions.shape[1] * opinions.shape[2]))
     return ops.concatenate([condition, shares], axis=1)
@@ -70,8 +64,8 @@ def combine(opinions: Floats, weights: Floats, sharpening: float) -> Floats:
 
 
 class Coach:
-    def __init__(self, conditions: int, members: int, costs: NDArray[np.float64]):
-        self.costs = costs
+    def __init__(self, conditions: int, prior: Floats, costs: NDArray[np.float64]):
+        self.costs, self.log_prior, members = costs, np.log(prior / prior.sum()), len(prior)
         layers, state = keras.layers, keras.Input((conditions + members * len(costs),))
         hidden = layers.Dense(_HIDDEN, activation="relu")(state)
         # It starts as the prior, and tanh bounds how far it can ever go.
@@ -124,7 +118,7 @@ class Coach:
         states = state_of(batch.condition, batch.opinions)
         offsets = self._offsets(states)[:, None]
         tried = offsets + rng.normal(0, _EXPLORATION, (len(states), _TRIALS, offsets.shape[-1]))
-        weights = softmax(prior_logits(batch.opinions)[:, None] + tried)
+        weights = softmax(self.log_prior + tried)
         decided = cheapest(combine(batch.opinions[:, None], weights, sharpening), self.costs)
         rewards = -self.costs[batch.labels[:, None], decided]
         # In units of the cheapest mistake, so that the restraint means the same at any costs.
@@ -134,8 +128,7 @@ class Coach:
 
     def weigh(self, condition: Floats, opinions: Floats, trust: float) -> Floats:
         """(n, members), without exploration. With no `trust` these are the prior's."""
-        offsets = trust * self._offsets(state_of(condition, opinions)) if trust else 0.0
-        return softmax(prior_logits(opinions) + offsets)
+        return softmax(self.log_prior + trust * self._offsets(state_of(condition, opinions)))
 
     def _loss(self, states: Any, tried: Any, rewards: Any, restraint: Any) -> Any:
         offsets, value = self._both(states)

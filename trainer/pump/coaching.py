@@ -10,14 +10,14 @@ from edge.decision import Classes, cheapest
 from edge.pump.arrays import Floats
 from trainer.metrics import score
 from trainer.pump.coach import Coach, Experience, Policy, combine
-from trainer.pump.splits import clearly_less
+from trainer.pump.splits import beats_chance, clearly_less
 
 # An average of members is too soft for a 10:1 decision. Fitted freely on a few hard groups, the
 # factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
-SHARPENINGS = (3.0, 3.5, 2.5, 4.0, 2.0)
+SHARPENINGS = (4.0, 3.0, 5.0)
 RESTRAINTS = (0.02, 0.004)
 _TRUSTS = (0.5, 1.0)
-_STEPS = 150
+STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ def coach_team(
     if len(folds) < 2 or not 0 < np.count_nonzero(judged.labels) < len(judged.labels):
         return best
 
+    if not _informed(best.probabilities(judged), judged):
+        return best
+
     def cost(coaching: Coaching) -> float:
         return float(mistake_costs(coaching.probabilities(judged), judged, costs).mean())
 
@@ -60,7 +63,7 @@ def coach_team(
         by_fold, weights = {}, np.empty((len(_TRUSTS), *prior.shape))
         for fold in folds:
             others, rows = practice.where(practice.part != fold), judged.part == fold
-            by_fold[fold] = coach.learn(others, sharpening, restraint, _STEPS, rng)
+            by_fold[fold] = coach.learn(others, sharpening, restraint, STEPS, rng)
             for i, trust in enumerate(_TRUSTS):
                 weights[i, rows] = coach.weigh(judged.condition[rows], judged.opinions[rows], trust)
         candidates += [
@@ -71,7 +74,7 @@ def coach_team(
     proven = [c for c in candidates if improves(c.probabilities(judged), rival, judged, classes)]
     best = min(proven or candidates, key=cost)
     best = replace(
-        best, policy=coach.learn(practice, sharpening, best.policy.restraint, _STEPS, rng)
+        best, policy=coach.learn(practice, sharpening, best.policy.restraint, STEPS, rng)
     )
     return best if proven else replace(best, trust=0.0, weights=prior)
 
@@ -84,4 +87,9 @@ def improves(probabilities: Floats, rival: Floats, judged: Experience, classes: 
     """Clearly cheaper than `rival`, and not by merely alarming more."""
     costs = [mistake_costs(p, judged, classes.cost_matrix) for p in (probabilities, rival)]
     f1 = [score(judged.labels, p.argmax(axis=1), classes).macro_f1 for p in (probabilities, rival)]
-    return f1[0] >= f1[1] and clearly_less(costs[0], costs[1], judged.recording)
+    cheaper = clearly_less(costs[0], costs[1], judged.recording)
+    return cheaper and f1[0] >= f1[1] and _informed(probabilities, judged)
+
+
+def _informed(probabilities: Floats, judged: Experience) -> bool:
+    return beats_chance(1.0 * (probabilities.argmax(axis=1) == judged.labels), judged.labels)

@@ -13,17 +13,17 @@ from edge.pump.arrays import Floats
 from edge.pump.frontend import FrontEnd
 from edge.pump.graph import Scaling
 from trainer.progress import progress
-from trainer.pump.coach import Coach, Experience, Policy, combine, prior_logits, state_of
+from trainer.pump.coach import Coach, Experience, Policy, combine, state_of
 from trainer.pump.coaching import RESTRAINTS, SHARPENINGS, Coaching, coach_team, improves
 from trainer.pump.examples import Examples, fit_scaling, join_views, split_views
 from trainer.pump.learner import Weights
 from trainer.pump.members import Design, default_designs
 from trainer.pump.results import Trial
-from trainer.pump.splits import TEST, Split, clearly_less
+from trainer.pump.splits import TEST, Split, beats_chance, clearly_less
 from trainer.pump.team import LEAST_LOG_PROBABILITY, Member, Team
 
 _LEAST_CROPS, _MOST_CROPS = 2400, 5000
-_QUICK_EFFORT, _SEARCH_EFFORT = 0.3, 0.5  # shares of a member's steps
+_QUICK_EFFORT, _SEARCH_EFFORT = 0.35, 0.5  # shares of a member's steps
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Trainer:
         self.split, self.classes, self.quick = split, classes, quick
         self.rng = np.random.default_rng(seed)
         self.layout = front_end.layout()
-        self._effort = _QUICK_EFFORT if quick else 1.0
+        self.effort = _QUICK_EFFORT if quick else 1.0
         tiles = tile(split.takes, front_end.window)
         count = int(np.clip(3 * len(tiles), _LEAST_CROPS, _MOST_CROPS))
         crops = crop(split.takes, front_end.window, count, self.rng)
@@ -72,7 +72,9 @@ class Trainer:
                 members = [self._search(design, advance) for design in designs]
         self.team = Team(members)
         conditions = self._condition.stop - self._condition.start
-        self.coach = Coach(conditions, len(members), self.classes.cost_matrix)
+        self.coach = Coach(
+            conditions, np.array([design.prior for design in designs]), self.classes.cost_matrix
+        )
 
     def rough_stage(self) -> Stage:
         return self._stage("Training the members on each fold", self._rough)
@@ -108,7 +110,7 @@ class Trainer:
             return self._graph(last.coaching.trust, last.coaching.sharpening), self._scaling(None)
         return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
 
-    def training_rows(self, fold: int | None) -> Any:
+    def _training_rows(self, fold: int | None) -> Any:
         """The crops that `fold` trains on; with None, all."""
         return slice(None) if fold is None else ~np.isin(self.crops.part, (fold, TEST))
 
@@ -117,27 +119,31 @@ class Trainer:
 
     def _scaling(self, fold: int | None) -> Scaling:
         if fold not in self._scalings:
-            scaling = fit_scaling(self.crops.features[self.training_rows(fold)], self.layout)
+            scaling = fit_scaling(self.crops.features[self._training_rows(fold)], self.layout)
             # One coach serves all folds, so its input must mean the same in each.
             scaling.mean[self._condition] = self._for_coach.mean[self._condition]
             scaling.gain[self._condition] = self._for_coach.gain[self._condition]
             self._scalings[fold] = scaling
         return self._scalings[fold]
 
-    def _training_set(self, fold: int | None) -> tuple[Floats, Any, Scaling]:
-        rows, scaling = self.training_rows(fold), self._scaling(fold)
+    def training_set(self, fold: int | None) -> tuple[Floats, Any, Scaling]:
+        rows, scaling = self._training_rows(fold), self._scaling(fold)
         return scaling(self.crops.features[rows]), self.crops.labels[rows], scaling
 
     def _search(self, design: Design, advance: Callable[[], None]) -> Member:
         """A validation fold is small, so another size must beat the default clearly."""
         fold = self.split.folds[0]
-        training, held = self._training_set(fold), self.windows.where(self.windows.part == fold)
+        training, held = self.training_set(fold), self.windows.where(self.windows.part == fold)
         members, errors = [self._member(candidate) for candidate in design.candidates()], []
         for member in members:
             member.fit(*training, _SEARCH_EFFORT, self.rng)
             votes = member.log_probabilities(training[2](held.features)).argmax(axis=1)
             errors.append((votes != held.labels).astype(np.float64))
-        better = [i for i, own in enumerate(errors) if clearly_less(own, errors[0], held.recording)]
+        better = [
+            i
+            for i, own in enumerate(errors)
+            if beats_chance(1 - own, held.labels) and clearly_less(own, errors[0], held.recording)
+        ]
         best = min(better, key=lambda i: errors[i].mean(), default=0)
         self.trials += [
             Trial(design.name, member.design.sizes, float(errors[i].mean()), i == best)
@@ -147,9 +153,9 @@ class Trainer:
         return members[best]
 
     def _rough(self, fold: int | None) -> None:
-        training = self._training_set(fold)
+        training = self.training_set(fold)
         for member in self.team.members:
-            self.curves[member.design.name] = member.fit(*training, self._effort, self.rng)
+            self.curves[member.design.name] = member.fit(*training, self.effort, self.rng)
 
     def _fine(
         self, fold: int | None, coaching: Coaching, policy: Policy, replay: Experience
@@ -163,7 +169,7 @@ class Trainer:
 
         self.coach.adopt(policy)
         self.team.restore(self.team.weights())
-        self.team.fine_train(*self._training_set(fold)[:2], coach_turn, self.rng)
+        self.team.fine_train(*self.training_set(fold)[:2], coach_turn, self.rng)
 
     def _experience(self, examples: Examples, fold: int) -> Experience:
         features = self._scaling(fold)(examples.features)
@@ -198,8 +204,7 @@ class Trainer:
         opinions = ops.maximum(ops.log_softmax(stacked), LEAST_LOG_PROBABILITY)
         condition = keras.layers.Flatten()(views["condition"])
         offsets = self.coach.actor(state_of(condition, opinions, ops))
-        preferences = prior_logits(opinions, ops)
-        weights = ops.softmax(preferences + trust * offsets if trust else preferences)
+        weights = ops.softmax(offsets * trust + self.coach.log_prior[None].astype(np.float32))
         weights = ops.expand_dims(weights, -1)
         scores = ops.matmul(ops.transpose(weights, (0, 2, 1)), opinions)[:, 0] * sharpening
         return keras.Model(features, [scores, opinions, weights])

@@ -8,7 +8,7 @@ from edge.decision import Classes, cheapest
 from edge.pump.arrays import Floats, Indices
 from edge.pump.graph import softmax
 from trainer.metrics import score
-from trainer.pump.coach import combine, prior_logits
+from trainer.pump.coach import combine
 from trainer.pump.ensemble import Stage, Trainer
 from trainer.pump.results import AVERAGE, COACH, FINE, LEARNED, PRIOR, Evaluation, Figure
 
@@ -45,7 +45,7 @@ def evaluate(trainer: Trainer, rough: Stage, fine: Stage | None, kept: Stage) ->
         },
         combinations={
             name: figure(found, judged.labels, classes)
-            for name, found in _combinations(rough, fine).items()
+            for name, found in _combinations(rough, fine, trainer.coach.log_prior).items()
         },
         weights={
             classes.names[label]: kept.coaching.weights[judged.labels == label].mean(0).tolist()
@@ -58,11 +58,11 @@ def evaluate(trainer: Trainer, rough: Stage, fine: Stage | None, kept: Stage) ->
     )
 
 
-def _combinations(rough: Stage, fine: Stage | None) -> Mapping[str, Floats]:
+def _combinations(rough: Stage, fine: Stage | None, log_prior: Floats) -> Mapping[str, Floats]:
     opinions, coaching = rough.judged.opinions, rough.coaching
     weightings = {
         AVERAGE: np.full(opinions.shape[:2], 1 / opinions.shape[1]),
-        PRIOR: softmax(prior_logits(opinions)),
+        PRIOR: np.exp(log_prior),
         LEARNED: coaching.explored,
         COACH: coaching.weights,
     }

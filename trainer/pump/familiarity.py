@@ -16,7 +16,7 @@ _MOST_WIDENING = 2.0
 _LEAST_DEVIATION = 0.02  # 0.1 dB
 
 
-def fit_familiarity(levels: Floats, recording: Indices) -> Familiarity:
+def fit_familiarity(levels: Floats, recording: Indices, margin: float = 1.0) -> Familiarity:
     """From (windows, channels, bands), in time order within each recording.
 
     The limit comes from stretches of time held out in turn. With enough recordings it widens to
@@ -29,7 +29,7 @@ def fit_familiarity(levels: Floats, recording: Indices) -> Familiarity:
     if len(counts) >= _ENOUGH_RECORDINGS:
         limit = float(np.clip(_limit(levels, index % (2 * _FOLDS)), limit, _MOST_WIDENING * limit))
     fitted = _fit(levels)
-    return replace(fitted, whitening=fitted.whitening / np.float32(limit))
+    return replace(fitted, whitening=fitted.whitening / np.float32(margin * limit))
 
 
 def _limit(levels: Floats, fold: NDArray[np.intp]) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from codegen.pump.framework import keras
 from edge.pump.frontend import FRAMES, Place
-from trainer.pump.augment import Augmentation, change_speed, mixup, remount, strangers
+from trainer.pump.augment import Augmentation, change_speed, mixup, remount, strangers, transplant
 
 _DROPOUT = 0.2
 # Layer sizes to search. The first is the default, and the second is the paper's (Table A1).
@@ -23,6 +23,7 @@ class Design:
     kind: str
     views: tuple[str, ...]  # several are joined along their last axis
     augmentations: tuple[Augmentation, ...] = ()
+    prior: float = 1.0  # its weight until the coach knows better; one that abstains can have more
     rate: float = 0.003
     steps: int = 300
     sizes: tuple[int, ...] = ()
@@ -40,12 +41,12 @@ class Design:
 
 
 _DESIGNS = (
-    Design("mlp", ("shape",), (strangers,)),
-    Design("mlp", ("spectrum",), (remount, mixup, strangers)),
-    Design("mlp", ("outline", "statistics"), (mixup,)),
+    Design("mlp", ("shape",), (strangers,), prior=3.5, steps=600),
+    Design("mlp", ("levels",), (remount, strangers), prior=1.5, steps=500),
+    Design("mlp", ("outline", "statistics"), (transplant, mixup)),
     Design("mlp", ("statistics",), (mixup,)),
     # No change of speed here: fault frequencies are this member's cue.
-    Design("mlp", ("modulation",), (mixup,)),
+    Design("mlp", ("modulation",), (mixup,), prior=1.25),
     Design("cnn", ("envelopes",), (change_speed,), rate=0.005, steps=350),
     Design("lstm", ("envelopes",), (change_speed,), rate=0.008, steps=350),
     Design("gru", ("envelopes",), (change_speed,), rate=0.008, steps=350),

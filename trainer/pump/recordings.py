@@ -23,7 +23,7 @@ from edge.pump.wiring import match_channels, require_rate, unit_gains
 from trainer.pump.options import PumpOptions
 from trainer.readers import Entry, Recording
 
-WINDOWS_A_CLASS = 40  # the default window is shortened until the scarcest class has this many
+WINDOWS_A_CLASS = 30  # the default window is shortened until the scarcest class has this many
 MOST_VALUES = 2**26  # kept of all recordings together: 256 MB
 _PIECE_WINDOWS = 32
 _STOPPED_SHARE = 0.1

@@ -99,8 +99,8 @@ def _coach(page: list[Markup], found: Evaluation) -> None:
     page += [
         heading("The coach"),
         paragraph(
-            f"On the validation folds the coach makes {over(PRIOR)}, which favours confident "
-            f"members, and {over(AVERAGE)}. {trust} {stage} Scores are sharpened by "
+            f"On the validation folds the coach makes {over(PRIOR)}, its fixed starting "
+            f"weights, and {over(AVERAGE)}. {trust} {stage} Scores are sharpened by "
             f"{found.sharpening:g}."
         ),
         table(

@@ -13,7 +13,8 @@ from edge.pump.arrays import Floats, Indices
 PINNED = -1  # always trained on
 TEST = -2  # never used for a choice
 _FOLDS = 4
-_CLEAR_Z = 2.0
+_CLEAR_Z = 1.65  # one-sided 5%
+_ABOVE_CHANCE = 0.15  # of the way from guessing to perfect
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,13 @@ def clearly_less(loss: Floats, rival: Floats, recording: Indices) -> bool:
     index = np.unique(recording, return_inverse=True)[1]
     gains = np.bincount(index, rival - loss) / np.bincount(index)
     return len(gains) > 2 and bool(gains.mean() > _CLEAR_Z * gains.std(ddof=1) / len(gains) ** 0.5)
+
+
+def beats_chance(right: Floats, labels: Indices) -> bool:
+    """Whether mean recall is well above guessing. Below that, held-out data can rank nothing."""
+    recalls = [right[labels == label].mean() for label in np.unique(labels)]
+    chance = 1 / len(recalls)
+    return bool(np.mean(recalls) > chance + _ABOVE_CHANCE * (1 - chance))
 
 
 def _unit(origin: Origin, use_groups: bool) -> Hashable:

@@ -31,7 +31,9 @@ from trainer.report import cautions
 
 SPLIT_FILE = "split.json"
 _LEAST_HEALTHY_WINDOWS = 3
-_FEW_HEALTHY_WINDOWS = 30
+_FEW_HEALTHY_WINDOWS = 20
+# A classifier has its members to catch the known faults, so it can be slower to doubt.
+_CLASSIFIER_MARGIN = 1.1
 
 
 def train_pump(entries: Sequence[Entry], out: Path, options: PumpOptions | None = None) -> Results:
@@ -109,7 +111,7 @@ def _open(
             group=entry.group,
         )
         sources.append(Source(recording, origin))
-        notes += [f"{name}: {note}" for note in recording.notes()]
+        notes += [note.replace(str(recording.path), name) for note in recording.notes()]
     if not sources:
         raise ValvewatchError("none of the recordings has a label; label them first")
     if len(sources) < len(entries):
@@ -132,12 +134,13 @@ def _train(
     survey = Survey.of(takes, front_end, classes)
     results = _describe(takes, survey, signal, classes, notes)
     levels, healthy = survey.levels, survey.labels == 0
-    familiar = fit_familiarity(levels[healthy], survey.recording[healthy]).arrays(HEALTHY)
+    margin = 1.0 if baseline else _CLASSIFIER_MARGIN
+    familiar = fit_familiarity(levels[healthy], survey.recording[healthy], margin).arrays(HEALTHY)
     members: tuple[str, ...] = ()
     unvalidated: tuple[str, ...] = ()
     with new_directory(out) as draft:
         if not baseline:
-            familiar |= fit_familiarity(levels, survey.recording).arrays(ANY)
+            familiar |= fit_familiarity(levels, survey.recording, margin).arrays(ANY)
             split = split_takes(takes, signal.window, np.random.default_rng(options.seed))
             results = _fit_ensemble(split, front_end, classes, options, draft, results)
             members = tuple(results.losses)

@@ -1,0 +1,75 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+
+from codegen.build import build
+from codegen.modeldir import read_recipe
+from trainer.inference import predict
+from trainer.pump import members
+from trainer.pump.options import PumpOptions
+from trainer.pump.simulator import simulate_pump, simulate_state
+from trainer.pump.training import extend, train_pump
+from trainer.readers import Entry, read_manifest
+
+
+def recorded(folder, state, seconds, seed, group=None):
+    path = folder / f"{state}{seed}.wav"
+    soundfile.write(path, simulate_state(state, seconds, seed), 2000, "FLOAT")
+    return Entry(path, state, group, unit="m/s2")
+
+
+def test_quick_training_is_good_on_held_out_runs_but_not_perfect(pump):
+    found = json.loads((pump.model_dir / "metrics.json").read_text())["evaluation"]
+    assert found["most_probable"]["macro_f1"] > 0.85
+    assert 0.85 < found["combinations"]["coach"]["macro_f1"] < 1
+    takes = json.loads((pump.model_dir / "split.json").read_text())
+    assert len({(take["group"], take["part"]) for take in takes}) == 20
+    tested = [take for take in takes if take["part"] == "test"]
+    assert found["held_out"]["count"] == 5 * len(tested) == 80
+
+
+def test_the_report_has_its_sections(pump):
+    page = (pump.model_dir / "report.html").read_text()
+    for words in ("3:1:1 by group", "against the prior", "against the plain average", "Spectra"):
+        assert words in page
+    assert page.count("<img") == 4
+
+
+def test_a_baseline_and_one_labelled_event_become_a_classifier(tmp_path):
+    healthy = [recorded(tmp_path, "normal", 30, seed) for seed in (1, 2)]
+    train_pump(healthy, tmp_path / "base", PumpOptions(members=("mlp",)))
+    for entry in healthy:
+        entry.file.unlink()
+    event = [recorded(tmp_path, "leakage", 8, seed, "event-1") for seed in (3, 4)]
+    extend(tmp_path / "base", event, tmp_path / "new", quick=True)
+    recipe = read_recipe(tmp_path / "new")
+    assert (recipe.baseline, recipe.unvalidated, len(recipe.learned)) == (False, ("leakage",), 4)
+    takes = json.loads((tmp_path / "new" / "split.json").read_text())
+    assert {take["part"] for take in takes if take["event"]} == {"training"}
+    model = build(tmp_path / "new", tmp_path / "new.vwb").model
+    assert set(predict(model, recorded(tmp_path, "leakage", 12, 5)).state) == {1}
+    assert np.mean(predict(model, recorded(tmp_path, "normal", 48, 6)).state == 0) >= 0.95
+    assert 0 not in predict(model, recorded(tmp_path, "shaft_deviation", 12, 7)).state
+
+
+def test_default_training_searches_tries_fine_training_and_builds(tmp_path, monkeypatch):
+    short = [
+        replace(d, steps=60) for d in members._DESIGNS if d.name in ("mlp-shape", "gru-envelopes")
+    ]
+    monkeypatch.setattr(members, "_DESIGNS", short)
+    entries = read_manifest(simulate_pump(tmp_path / "runs", runs=2, seconds=12))
+    results = train_pump(entries, tmp_path / "model", PumpOptions(members=("mlp", "gru")))
+    assert {(64, 32, 8), (20, 10)} <= {trial.sizes for trial in results.search}
+    assert sum(trial.chosen for trial in results.search) == 2
+    ways = results.evaluation.combinations
+    assert ways["coach after fine training"] != ways["coach"]
+    assert "Fine training" in (tmp_path / "model" / "report.html").read_text()
+    assert "int8 agrees" in build(tmp_path / "model", tmp_path / "p.vwb").notes[0]
+
+
+def test_shaft_deviation_is_a_rise_at_twice_the_speed():
+    spectra = [abs(np.fft.rfft(simulate_state(s, 3)[:, 0])) for s in ("normal", "shaft_deviation")]
+    assert (spectra[1] - spectra[0]).argmax() / 3 == pytest.approx(2 * 1450 / 60, abs=0.4)
