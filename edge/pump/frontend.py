@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.pump.arrays import Floats, Indices
+from edge.pump.arrays import Bins, Floats, Indices
 from edge.pump.measures import centre, dot
 from edge.pump.resample import resample
 
@@ -127,7 +127,7 @@ class FrontEnd:
             condition=spectrum @ self._condition,
         )
 
-    def _transform(self, centred: Floats) -> tuple[Floats, Floats, Floats]:
+    def _transform(self, centred: Floats) -> tuple[Floats, Bins, Floats]:
         """The tapered wave at this rate, its usable bins, and their power."""
         wave = resample(centred * _taper(centred.shape[-1]), self.window)
         bins = np.fft.rfft(wave, norm="ortho")[..., 1 : self._bands.size + 1]
@@ -168,7 +168,7 @@ class _Pool:
         return np.add.reduceat(values, self._starts, axis=-1) / self._widths
 
     def log_mean(self, values: Floats) -> Floats:
-        return np.log(self.mean(values) + _TINY)
+        return np.asarray(np.log(self.mean(values) + _TINY))
 
 
 def _averager(size: int, most: int) -> Floats:
@@ -187,4 +187,4 @@ def _fast_length(least: int) -> int:
 def _taper(n: int) -> Floats:
     """A Tukey window. It is light, so that an impact near an end still counts."""
     from_end = np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (_TAPERED * n)
-    return (np.sin(np.pi / 2 * np.minimum(from_end, 1)) ** 2).astype(np.float32)
+    return np.asarray(np.sin(np.pi / 2 * np.minimum(from_end, 1)) ** 2, np.float32)

@@ -34,8 +34,8 @@ class PumpModel:
         self._graph = None
         if not bundle.manifest.baseline:
             self._any = Familiarity.from_arrays(arrays, ANY)
-            arrays = bundle.arrays(SCALING_FILE)
-            self._scaling = Scaling(**arrays)
+            scaling: Mapping[str, Any] = bundle.arrays(SCALING_FILE)
+            self._scaling = Scaling(**scaling)
             self._graph = Graph(bundle.read(GRAPH_FILE))
 
     def training_ranges(self) -> dict[str, tuple[float, float]]:

@@ -17,5 +17,5 @@ def resample(signal: Floats, length: int) -> Floats:
     n = signal.shape[-1]
     if n == length:
         return signal
-    kept = np.fft.rfft(signal)[..., : (min(n, length) + 1) // 2]
-    return (np.fft.irfft(kept, length) * (length / n)).astype(np.float32, copy=False)
+    kept = np.fft.rfft(signal, norm="forward")[..., : (min(n, length) + 1) // 2]
+    return np.asarray(np.fft.irfft(kept, length, norm="forward"), np.float32)

@@ -1,7 +1,7 @@
 """From users' recordings to takes: one rate, one set of channels, no broken or stopped stretch."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -133,7 +133,7 @@ def _common_channels(recordings: Sequence[Recording]) -> tuple[Channel, ...]:
 
 
 def _default_window(sources: Sequence[Source], rate_hz: float) -> int:
-    seconds: dict[str, float] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     for source in sources:
         seconds[source.origin.label] += source.seconds
     paper = round(PAPER_WINDOW_S * rate_hz)

@@ -90,6 +90,11 @@ def _coach(page: list[Markup], found: Evaluation) -> None:
         if found.trust
         else "Its learning was not clearly better than its prior, so it keeps the prior."
     )
+    if not found.rewards:
+        trust = (
+            "It keeps the prior, having nothing to learn from: that takes several members, and "
+            "healthy and faulty held-out windows on which they do better than guessing."
+        )
     if FINE not in ways:
         stage = "Fine training was skipped, as --quick asks."
     elif found.stage == "fine":
@@ -155,7 +160,7 @@ def _spectra(page: list[Markup], spec: PumpSpec, classes: Classes, survey: Surve
             for label in range(len(classes.names)):
                 own = density_db[survey.labels == label, channel]
                 low, middle, high = np.quantile(own, (0.1, 0.5, 0.9), axis=0)
-                axes.plot(band_hz, middle, linewidth=1)
+                axes.plot(band_hz, middle, linewidth=1, zorder=3 if label else 4)
                 axes.fill_between(band_hz, low, high, alpha=0.15, linewidth=0)
         figure.legend(axes.lines, classes.names, loc="outside upper center", ncols=5)
 
@@ -178,7 +183,7 @@ def _conditions(page: list[Markup], spec: PumpSpec, results: Results) -> None:
             "use. Velocity needs a unit and a second of signal. "
             f"Shown: {len(rows)} of {len(results.conditions)}."
         ),
-        table(("Data", "Seconds", "Strongest line, Hz", "mm/s (ISO zone)", "RMS by channel"), rows),
+        table(("Data", "s", "Peak, Hz", "mm/s (zone)", "RMS by channel"), rows),
     ]
 
 

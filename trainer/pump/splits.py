@@ -139,7 +139,8 @@ def _deal(
 
 def _by_time(takes: Sequence[Take], window: int) -> tuple[list[Take], Indices]:
     """Each recording in up to four stretches, with one window left out between them."""
-    pieces, part = [], []
+    pieces: list[Take] = []
+    part: list[int] = []
     for origin, own in groupby(takes, lambda take: take.origin):
         cuts = tile(list(own), window)
         count = min(_FOLDS, (len(cuts) + 1) // 2)

@@ -119,7 +119,6 @@ def _open(
     return sources, notes
 
 
-@threadpool_limits.wrap(limits=1)  # BLAS threads only slow matrices this small
 def _train(
     takes: Sequence[Take],
     signal: Signal,
@@ -138,7 +137,8 @@ def _train(
     familiar = fit_familiarity(levels[healthy], survey.recording[healthy], margin).arrays(HEALTHY)
     members: tuple[str, ...] = ()
     unvalidated: tuple[str, ...] = ()
-    with new_directory(out) as draft:
+    # BLAS threads only slow matrices this small.
+    with new_directory(out) as draft, threadpool_limits(1):
         if not baseline:
             familiar |= fit_familiarity(levels, survey.recording, margin).arrays(ANY)
             split = split_takes(takes, signal.window, np.random.default_rng(options.seed))
