@@ -76,7 +76,7 @@ class Workshop:
             command = ["pump"] if healthy[-1].info.rate_hz else ["valve", "--manifest"]
             options = [f"--normal={normal}", "--baseline", *["--quick"] * quick]
             job.run_child("train", *command, manifest, "--out", draft, *options)
-        return f"Trained {name}"
+        return f"Trained {self.path / name}"
 
     def retrain(
         self, job: Job, asset: AssetFolder, parent: Path, running: str | None, quick: bool
