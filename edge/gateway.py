@@ -1,6 +1,7 @@
 """Wires sources, assets, the journal and the broker together, and runs them."""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import platform
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 
 _START_PATIENCE_S = 5.0
 _MIN_EXPIRY_S = 30
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def make_asset(config: AssetConfig, outlet: Outlet, store: Callable[[Capture], None]) -> Asset:
@@ -207,8 +209,7 @@ def run(config: Config) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: gateway.loop.stop())
         gateway.load_models()
-        gc.freeze()  # full collections would otherwise walk every imported object
-        sys.setswitchinterval(0.001)  # a message crosses three threads on its way out
+        _tune_process()
         with contextlib.ExitStack() as extras:
             for extra in (
                 recording_crashes(config.state_dir),
@@ -219,3 +220,11 @@ def run(config: Config) -> None:
                 except OSError as error:  # a full or read-only disk must not stop the diagnosis
                     log.error("%s cannot be written: %s", config.state_dir, error)
             gateway.serve()
+
+
+def _tune_process() -> None:
+    gc.freeze()  # full collections would otherwise walk every imported object
+    sys.setswitchinterval(0.001)  # a message crosses three threads on its way out
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        # Threads take turns anyway, and a heap for each costs megabytes.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

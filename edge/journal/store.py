@@ -90,7 +90,7 @@ class Journal:
         self._db.executescript(
             f"""PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;
-            PRAGMA wal_autocheckpoint = {wal_bytes // _PAGE_BYTES};
+            PRAGMA cache_size = -256; PRAGMA wal_autocheckpoint = {wal_bytes // _PAGE_BYTES};
             PRAGMA journal_size_limit = {wal_bytes * 5 // 4};"""
         )
         if version == 0:

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import webbrowser
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,12 +69,13 @@ def demo(
         stack.enter_context(_gateway(folder, settings, key))
         screen.print(f"A gateway process is publishing to {settings.url}")
         if console:
+            from trainer.console.browser import opened
             from trainer.console.server import serving
 
             fleet = Fleet(settings, key, f"{STATION}/{GATEWAY}")
             url = stack.enter_context(serving(fleet, folder / "field", folder / "models", key))
             screen.print(f"Console: {url}\nPress Ctrl-C to end.")
-            webbrowser.open(url)
+            stack.enter_context(opened(url))
         _play(link, board, seconds or (float("inf") if console else _SECONDS), screen)
     if not board.counts:
         raise ValvewatchError("no diagnosis arrived; run it for more --seconds")
