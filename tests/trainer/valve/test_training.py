@@ -111,7 +111,7 @@ def test_a_class_of_one_and_blank_labels_are_stated(train, write, plain, tmp_pat
 
 def test_the_report_admits_a_useless_model_and_keeps_text_as_text(train, write, rng, tmp_path):
     state = np.where(rng.random(400) < 0.4, "<i>bad</i>", "normal")
-    train(write(**{"<script>x": rng.normal(size=400), "state": state}), "--label", "state")
+    train(write(**{"<script>x": rng.normal(size=400).round(), "state": state}), "--label", "state")
     page = (tmp_path / "model" / "report.html").read_text()
     assert "no better than always alarming" in page and "of held-out healthy rows" in page
     assert "&lt;script&gt;x" in page and "<script>" not in page and "<i>" not in page
