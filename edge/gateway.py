@@ -77,18 +77,21 @@ class Gateway:
         }
         self.status_due_at = 0.0
         self._serving = False
+        self._blamed: dict[str, str] = {}
         self._notifier = Notifier()
+
+    def tidy_up(self) -> None:
+        """Deal with what the last run left: half-written files, and the record of a crash."""
+        with contextlib.suppress(OSError):  # a read-only disk must not stop the diagnosis
+            self._blamed = blamed_models(self.config.state_dir)
+            for draft in self.config.state_dir.rglob(f".*{DRAFT_SUFFIX}"):
+                draft.unlink()
 
     def load_models(self, lenient: bool = False, write: bool = True) -> None:
         """If `lenient`, a bad seed is no error, since the command at hand may well replace it."""
-        blamed = {}
-        with contextlib.suppress(OSError):  # a read-only disk must not stop the diagnosis
-            for draft in self.config.state_dir.rglob(f".*{DRAFT_SUFFIX}"):
-                draft.unlink()
-            blamed = blamed_models(self.config.state_dir) if write else {}
         for name, lifecycle in self.lifecycles.items():
             try:
-                lifecycle.start(blamed.get(name), write)
+                lifecycle.start(self._blamed.get(name), write)
             except (ValvewatchError, OSError) as error:
                 if not lenient:
                     raise
@@ -208,17 +211,19 @@ def run(config: Config) -> None:
         gateway = Gateway(config)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: gateway.loop.stop())
-        gateway.load_models()
-        _tune_process()
         with contextlib.ExitStack() as extras:
-            for extra in (
-                recording_crashes(config.state_dir),
-                control.serving(config.state_dir, gateway.desk.reply),
-            ):
+
+            def use(extra: contextlib.AbstractContextManager[None]) -> None:
                 try:
                     extras.enter_context(extra)
                 except OSError as error:  # a full or read-only disk must not stop the diagnosis
                     log.error("%s cannot be written: %s", config.state_dir, error)
+
+            gateway.tidy_up()
+            use(recording_crashes(config.state_dir))
+            gateway.load_models()
+            _tune_process()
+            use(control.serving(config.state_dir, gateway.desk.reply))
             gateway.serve()
 
 

@@ -37,9 +37,10 @@ def _reach(config: Config, write: bool, stack: contextlib.ExitStack) -> Callable
 @contextlib.contextmanager
 def _stopped_gateway(config: Config, write: bool) -> Iterator[Callable[[Action], Reply]]:
     gateway = Gateway(config)
-    gateway.load_models(lenient=True, write=write)
     if write:
+        gateway.tidy_up()
         gateway.outbox.thread.start()
+    gateway.load_models(lenient=True, write=write)
     try:
         yield lambda action: gateway.desk.reply(action, control.LOCAL)
     finally:

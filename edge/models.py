@@ -20,7 +20,11 @@ def load_model(bundle: Bundle) -> Model:
     kind = bundle.manifest.kind
     try:
         model: Model = getattr(import_module(f"edge.{kind}.model"), _CLASSES[kind])(bundle)
+        model.self_test()
+    except ValvewatchError:
+        raise
     except ValidationError as error:
         raise ValvewatchError(f"the bundle's manifest is wrong: {explain(error)}") from error
-    model.self_test()
+    except Exception as error:  # whatever it is, a gateway must be able to fall back
+        raise ValvewatchError(f"the model does not run here ({error!r}); build it again") from error
     return model

@@ -158,6 +158,7 @@ def run_faults(mosquitto, folder, key, valve_bundle, pump_bundle, count, seed):
                 time.sleep(pause_s * 3)
                 relay.swallowing = False
             elif fault == "full_disk":  # every write to a file fails, as it does on a full disk
+                station.client.status()  # unlike a full disk, this would stop a forest from loading
                 resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (0, -1))
                 time.sleep(pause_s)
                 resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (-1, -1))

@@ -10,6 +10,7 @@ from edge.assets.asset import Asset, Role
 from edge.bundle import bundle_id, open_bundle, read_bundle_bytes
 from edge.config import Config
 from edge.errors import ValvewatchError
+from edge.field.crashes import named_call
 from edge.field.installed import Installed, ModelFolder, Slot
 from edge.field.probe import probe
 from edge.models import Model, load_model
@@ -198,7 +199,8 @@ class Lifecycle:
             self._seed_note = f"; it differs from the config's {path.name}, which only seeds"
 
     def _load(self, slot: Slot) -> Model:
-        model = self._loader.load(read_bundle_bytes(self._folder.path(slot.id)))
+        data = read_bundle_bytes(self._folder.path(slot.id))
+        model: Model = named_call(self._asset.name, slot.id)(self._loader.load, data)
         self._on_loop(partial(self._asset.check, model, strict=False))
         return model
 

@@ -166,6 +166,7 @@ def test_a_kill_at_every_step_of_an_install_leaves_the_old_or_the_new(
 FAILING = """
 import ctypes, sys
 from edge.cli import main
+from edge.valve.model import ValveModel
 from edge.valve.stream import RowStream
 bad, how = sys.argv.pop(1), sys.argv.pop(1)
 diagnose = RowStream.diagnose
@@ -174,20 +175,23 @@ def failing(self, values):
         ctypes.string_at(0) if how == "segfault" else 1 / 0
     return diagnose(self, values)
 RowStream.diagnose = failing
+if how == "segfault at start":
+    ValveModel.self_test = lambda self: self.bundle.id == bad and ctypes.string_at(0)
 main()
 """
 
 
-@pytest.mark.parametrize("how", ["exception", "segfault"])
+@pytest.mark.parametrize("how", ["exception", "segfault", "segfault at start"])
 def test_a_model_that_fails_later_is_replaced_by_the_one_before(
     station, asset, variant, seed_id, how
 ):
     gateway, (path, new_id) = station.gateway(asset), variant("new")
     gateway.command("install", "v", path)
     gateway.start([sys.executable, "-c", FAILING, new_id, how])
-    station.client.status()
-    station.client.publish("scada/v", ROW)
-    if how == "segfault":
+    if how != "segfault at start":
+        station.client.status()
+        station.client.publish("scada/v", ROW)
+    if how != "exception":
         assert gateway.process.wait(60) == -signal.SIGSEGV
         gateway.start()
     assert new_id in station.client.wait("v/alarm", alarm="model", kind="instrument")[0]["detail"]
