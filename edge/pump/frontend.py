@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.pump.arrays import Bins, Floats, Indices
-from edge.pump.measures import centre, dot
-from edge.pump.resample import resample
+from edge.pump.measures import centre, dot, mean
+from edge.pump.resample import fast_length, padded, resample
 
 SHORTEST_WINDOW = 256
 FRAMES = 12  # an envelope's length is a multiple of this, for the recurrent members
@@ -28,6 +28,7 @@ _MODULATION_HZ = 400.0  # bearing fault frequencies and their first harmonics
 _TAPERED = 0.02  # of the window, at each end
 _QUANTILES = (0.1, 0.5, 0.75, 0.9, 0.97, 1.0)
 _PAIRS = np.flatnonzero(np.tri(_ENVELOPE_BANDS))
+_MEAN_OF_BANDS = np.full(_ENVELOPE_BANDS, 1 / _ENVELOPE_BANDS, np.float32)
 _TINY = 1e-30
 
 
@@ -63,8 +64,9 @@ class FrontEnd:
 
     def __init__(self, rate_hz: float, window: int, channels: int):
         self.rate_hz, self.window, self.channels = rate_hz, window, channels
-        window_s = window / rate_hz
-        band_bins = int(_USABLE_BAND * window / 2) // _ENVELOPE_BANDS
+        self._padded = fast_length(window)
+        window_s = self._padded / rate_hz
+        band_bins = int(_USABLE_BAND * self._padded / 2) // _ENVELOPE_BANDS
         self._bands = _Pool(band_bins * _ENVELOPE_BANDS, _SPECTRUM_BANDS)
         most_levels = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
         self._levels = _Pool(self._bands.size, most_levels, widening=True)
@@ -72,9 +74,9 @@ class FrontEnd:
         self._outline = _averager(len(self.band_hz), OUTLINE_BANDS)
         self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
 
-        self._points = _fast_length(math.ceil(1.1 * band_bins))
+        self._points = fast_length(math.ceil(1.1 * band_bins))
         rim = round(_TAPERED * self._points)
-        inner = self._points - 2 * rim
+        inner = round(self._points * window / self._padded) - 2 * rim
         self._inner = slice(rim, rim + inner)
         self._ranks = np.array([round(share * (inner - 1)) for share in _QUANTILES])
 
@@ -84,7 +86,7 @@ class FrontEnd:
         start = (inner - length * self._step) // 2
         self._sequence = slice(start, start + length * self._step)
         reach = max(_SEQUENCE_POINTS // 2, round(_MODULATION_HZ * window_s))
-        self._lines = _Pool(min(reach, inner // 2), _MODULATION_BINS)
+        self._lines = _Pool(min(reach, self._points // 2), _MODULATION_BINS)
 
     def layout(self) -> dict[str, Place]:
         places, start = {}, 0
@@ -107,16 +109,18 @@ class FrontEnd:
         spectrum = self._bands.log_mean(power)
         shape = centre(spectrum)
         # A band's bins, moved down to zero frequency, are its analytic signal.
-        analytic = np.fft.ifft(bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1), self._points)
+        bands = bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1)
+        analytic = np.fft.ifft(padded(bands, self._points))
         envelopes = np.abs(analytic)[..., self._inner]
-        points = envelopes.shape[-1]
-        envelopes = envelopes / (envelopes.sum(axis=-1, keepdims=True) / points + _TINY)
+        envelopes = envelopes / (mean(envelopes) + _TINY)
         logs = np.log(envelopes + 0.05)
         sequence = logs[..., self._sequence]
         if self._step > 1:
             sequence = sequence.reshape(*logs.shape[:-1], -1, self._step).mean(axis=-1)
-        lines = np.fft.rfft(envelopes.sum(axis=-2), norm="ortho")[..., 1 : self._lines.size + 1]
-        line_power = self._lines.mean(np.abs(lines) ** 2) / _ENVELOPE_BANDS**2
+        lines = np.fft.rfft(padded(_MEAN_OF_BANDS @ envelopes, self._points), norm="ortho")[
+            ..., 1 : self._lines.size + 1
+        ]
+        line_power = self._lines.mean(np.abs(lines) ** 2)
         return Views(
             shape=shape,
             outline=shape @ self._outline,
@@ -130,7 +134,7 @@ class FrontEnd:
     def _transform(self, centred: Floats) -> tuple[Floats, Bins, Floats]:
         """The tapered wave at this rate, its usable bins, and their power."""
         wave = resample(centred * _taper(centred.shape[-1]), self.window)
-        bins = np.fft.rfft(wave, norm="ortho")[..., 1 : self._bands.size + 1]
+        bins = np.fft.rfft(padded(wave, self._padded), norm="ortho")[..., 1 : self._bands.size + 1]
         return wave, bins, np.abs(bins) ** 2
 
     def _statistics(self, wave: Floats, logs: Floats) -> Floats:
@@ -140,7 +144,7 @@ class FrontEnd:
         # An impact lifts all bands at once, and flow noise does not.
         swings = centre(logs)
         together = (swings @ swings.swapaxes(-1, -2)).reshape(*lead, -1).take(_PAIRS, axis=-1)
-        unit = wave / np.sqrt(dot(wave, wave) / self.window + _TINY)[..., None]
+        unit = wave * (dot(wave, wave) / self.window + _TINY)[..., None] ** -0.5
         squares = unit * unit
         whole = np.empty((*lead, 3), np.float32)
         whole[..., 0] = dot(squares, squares) / self.window
@@ -174,13 +178,6 @@ class _Pool:
 def _averager(size: int, most: int) -> Floats:
     """A pool as a matrix, which is quicker for few values."""
     return _Pool(size, most).mean(np.eye(size, dtype=np.float32))
-
-
-def _fast_length(least: int) -> int:
-    """The first length from `least` on with no prime factor above 5, where FFTs are fastest."""
-    while 30 ** least.bit_length() % least:
-        least += 1
-    return least
 
 
 @lru_cache(maxsize=16)

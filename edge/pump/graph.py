@@ -15,6 +15,7 @@ from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 
 FEATURE_LIMIT = 6.0  # deviations; the same in training, so that int8 saturates where float does
+_LEVELS = np.r_[0:128, -128:0]  # in this order, an int8 is its own index
 _FIRST_LOAD = threading.Lock()
 
 
@@ -26,7 +27,9 @@ class Scaling:
     gain: Floats
 
     def __call__(self, features: Floats) -> Floats:
-        return ((features - self.mean) * self.gain).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+        scaled = features - self.mean
+        scaled *= self.gain
+        return scaled.clip(-FEATURE_LIMIT, FEATURE_LIMIT, out=scaled)
 
 
 class Outputs(NamedTuple):
@@ -73,14 +76,18 @@ class Graph:
         # The converter reorders outputs, but their shapes tell them apart.
         details = self._interpreter.get_output_details()
         details.sort(key=lambda detail: (len(detail["shape"]), -detail["shape"][-1]))
-        self._outputs = list(map(self._port, details))
+        self._outputs = [
+            (tensor, (_LEVELS - zero) * step) for tensor, step, zero in map(self._port, details)
+        ]
 
     def __call__(self, scaled: Floats) -> Outputs:
         tensor, step, zero = self._input
-        tensor()[0] = np.rint(scaled / step + zero).clip(-128, 127)
+        levels = scaled * (1 / step)
+        levels += zero
+        tensor()[0] = np.rint(levels, out=levels).clip(-128, 127, out=levels)
         self._interpreter.invoke()
-        return Outputs(*((tensor()[0] - zero) * step for tensor, step, zero in self._outputs))
+        return Outputs(*[values[tensor()[0]] for tensor, values in self._outputs])
 
-    def _port(self, detail: dict[str, Any]) -> tuple[Any, Floats, Floats]:
-        step, zero = (np.array([value], np.float32) for value in detail["quantization"])
+    def _port(self, detail: dict[str, Any]) -> tuple[Any, float, float]:
+        step, zero = map(float, detail["quantization"])
         return self._interpreter.tensor(detail["index"]), step, zero

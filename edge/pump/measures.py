@@ -9,6 +9,7 @@ import numpy as np
 
 from edge.channels import Channel, unit_factor
 from edge.pump.arrays import Floats
+from edge.pump.resample import fast_length, padded
 
 VELOCITY_BAND_HZ = (10.0, 1000.0)
 ZONE_LIMITS_MM_S = (2.5, 4.0, 6.6)  # ISO 10816-7, category I, up to 200 kW
@@ -26,10 +27,19 @@ def velocity_band_hz(rate_hz: float) -> tuple[float, float]:
     return VELOCITY_BAND_HZ[0], min(VELOCITY_BAND_HZ[1], rate_hz / 2)
 
 
+def mean(signal: Floats) -> Floats:
+    """(..., samples) -> (..., 1). A product with a column is several times quicker than a sum."""
+    return signal @ _even_weights(signal.shape[-1])
+
+
 def centre(signal: Floats) -> Floats:
     """(..., samples) without its mean."""
-    centred: Floats = signal - signal.sum(axis=-1, keepdims=True) / signal.shape[-1]
-    return centred
+    return signal - mean(signal)
+
+
+@lru_cache(maxsize=64)
+def _even_weights(n: int) -> Floats:
+    return np.full((n, 1), 1 / n, np.float32)
 
 
 def dot(a: Floats, b: Floats) -> Floats:
@@ -52,7 +62,7 @@ class Meter:
         """RMS, crest factor (peak / RMS) and kurtosis (3 for noise) of (channels, samples)."""
         n = centred.shape[1]
         squares = centred * centred
-        powers = squares.sum(axis=1).tolist()
+        powers = dot(centred, centred).tolist()
         peaks, fourths = squares.max(axis=1).tolist(), dot(squares, squares).tolist()
         found: list[dict[str, float]] = []
         for power, peak, fourth, to_m_s2 in zip(powers, peaks, fourths, self._to_m_s2, strict=True):
@@ -69,7 +79,7 @@ class Meter:
     def spectral(self, centred: Floats) -> list[dict[str, float]]:
         """RMS velocity in the band and at 1x and 2x, of (channels, a second or more)."""
         hann, names, weights = _integrator(centred.shape[1], self._rate_hz, self._shaft_hz)
-        sizes = np.abs(np.fft.rfft(centred * hann, norm="ortho"))
+        sizes = np.abs(np.fft.rfft(padded(centred * hann, fast_length(len(hann))), norm="ortho"))
         sums = np.sqrt((sizes * sizes) @ weights).tolist()
         found: list[dict[str, float]] = []
         for row, to_m_s2, to_mm_s in zip(sums, self._to_m_s2, self._to_mm_s, strict=True):
@@ -93,14 +103,14 @@ def _integrator(
     differentiates.
     """
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n) / n)
-    hz = np.fft.rfftfreq(n, 1 / rate_hz)
+    hz = np.fft.rfftfreq(fast_length(n), 1 / rate_hz)
     omega_squared = (2 * np.pi * np.maximum(hz, hz[1])) ** 2
     low_hz, high_hz = velocity_band_hz(rate_hz)
     bands = {"velocity_mm_s": (hz >= low_hz) & (hz <= high_hz)}
     for order in (1, 2):
         if shaft_hz and order * shaft_hz < rate_hz / 2:
-            reach_hz = _SPEED_TOLERANCE * order * shaft_hz + _HANN_LOBE_BINS * hz[1]
+            reach_hz = _SPEED_TOLERANCE * order * shaft_hz + _HANN_LOBE_BINS * rate_hz / n
             bands[f"amplitude_{order}x_mm_s"] = np.abs(hz - order * shaft_hz) <= reach_hz
     columns = [column for band in bands.values() for column in (band / omega_squared, band)]
     weights = np.column_stack([*columns, omega_squared]) * 2 / (hann**2).sum()
-    return hann.astype(np.float32), tuple(bands), weights
+    return hann.astype(np.float32), tuple(bands), weights.astype(np.float32)

@@ -28,7 +28,7 @@ class PumpModel:
         self.names = bundle.manifest.classes.names
         self._costs = bundle.manifest.classes.cost_matrix
         self._front_end = self.spec.front_end()
-        self._stopped_power = np.square(self.spec.stopped_rms)
+        self._stopped_power = [rms**2 for rms in self.spec.stopped_rms]
         arrays: Mapping[str, Any] = bundle.arrays(FAMILIARITY_FILE)
         self._healthy = Familiarity.from_arrays(arrays, HEALTHY)
         self._graph = None
@@ -45,7 +45,8 @@ class PumpModel:
 
     def diagnose(self, centred: Floats, evidence: dict[str, Any]) -> Verdict:
         """Judge a sound window, (channels, samples) in the model's units, and add to `evidence`."""
-        if (dot(centred, centred) < self._stopped_power * centred.shape[1]).all():
+        powers = zip(dot(centred, centred).tolist(), self._stopped_power, strict=True)
+        if all(power < least * centred.shape[1] for power, least in powers):
             return Verdict(self.names, Quality.STOPPED, evidence=evidence)
         levels, probabilities = self._infer(centred, evidence)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
@@ -85,5 +86,5 @@ class PumpModel:
             {"name": name, "vote": self.names[vote], "weight": round(weight, 3)}
             for name, vote, weight in zip(self.spec.members, votes, weights, strict=True)
         ]
-        probabilities = softmax(outputs.scores.astype(np.float64))
+        probabilities = softmax(outputs.scores)
         return views.levels, probabilities.tolist()

@@ -1,12 +1,33 @@
-"""Rate conversion in the frequency domain.
+"""Signal lengths: padding for a fast FFT, and rate conversion in the frequency domain.
 
 Each window is converted by itself, so the result cannot depend on how the input was cut in blocks,
 and no filter state has to survive a gap or a change of model.
 """
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.pump.arrays import Floats
+
+
+@lru_cache(maxsize=64)
+def fast_length(least: int) -> int:
+    """The first length from `least` on with no prime factor above 5, where FFTs are fastest."""
+    while 30 ** least.bit_length() % least:
+        least += 1
+    return least
+
+
+def padded(signal: NDArray[Any], length: int) -> NDArray[Any]:
+    """With zeros to `length`. Left to the FFT, this would cost it its vectorized path."""
+    if signal.shape[-1] == length:
+        return signal
+    longer = np.zeros((*signal.shape[:-1], length), signal.dtype)
+    longer[..., : signal.shape[-1]] = signal
+    return longer
 
 
 def resample(signal: Floats, length: int) -> Floats:

@@ -140,9 +140,7 @@ class VibrationStream:
     def _describe(
         self, channel: Channel, measures: dict[str, float], defect: Defect | None
     ) -> dict[str, Any]:
-        found: dict[str, Any] = {"name": channel.name}
-        for name, value in measures.items():
-            found[name] = float(f"{value:.4g}")
+        found: dict[str, Any] = {"name": channel.name, **measures}
         if "velocity_mm_s" in measures:
             found["band_hz"] = list(velocity_band_hz(self.rate_hz))
             found["zone"] = zone(measures["velocity_mm_s"])

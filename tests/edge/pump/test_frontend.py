@@ -33,7 +33,7 @@ def test_the_modulation_view_peaks_at_the_rate_of_impacts():
     time_s = np.arange(2400) / 12000
     window = noise(1, 2400) * (0.2 + np.exp(-500 * (time_s % (1 / 105))))
     line = FrontEnd(12000, 2400, 1).views(window).modulation[0].argmax()
-    assert (line + 1) / (0.96 * 0.2) == pytest.approx(105, abs=2.6)  # less the tapered ends
+    assert (line + 1) * 5 == 105
 
 
 def test_resampling_keeps_the_band_and_drops_the_rest():
