@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from codegen.packing import Contents, pack
 from edge.bundle import bundle_id, read_bundle
+from edge.valve.spec import KNOWN_ANSWERS_FILE
 from tests.station import until
 from trainer.valve.simulator import simulated_rows
 
@@ -84,7 +85,7 @@ def test_a_swap_under_load_loses_no_row(station, asset, variant, seed_id):
 
 def test_bad_bundles_are_refused_and_the_old_model_runs_on(station, asset, variant, seed_id, pump):
     def wrong_answers(files):
-        name = next(name for name in files if "answers" in name)
+        name = KNOWN_ANSWERS_FILE
         files[name] = files[name].replace(b'"unfamiliar":false', b'"unfamiliar":true')
 
     def no_library(files):
