@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from edge.decision import Verdicts
 from edge.errors import ValvewatchError
+from edge.names import fold
 from edge.pump.model import PumpModel
 from edge.pump.stream import VibrationStream
 
@@ -12,17 +13,28 @@ if TYPE_CHECKING:
     from trainer.readers import Recording
 
 
-def diagnose_recording(model: PumpModel, recording: "Recording") -> Verdicts:
-    """One verdict for each whole window."""
-    rate_hz = recording.require_rate()
+def diagnose_recording(model: PumpModel, recording: "Recording", chosen: bool = False) -> Verdicts:
+    """One verdict for each whole window.
+
+    If the user has `chosen` the recording's channels, they stand for the model's in that order,
+    unless they have the model's names.
+    """
+    rate_hz, channels = recording.require_rate(), recording.channels
+    order = list(range(len(channels)))
+    if chosen and len(channels) == len(model.channels):
+        names = [fold(channel.name) for channel in model.channels]
+        if not all(names) or {fold(channel.name) for channel in channels} != set(names):
+            if len(channels) == model.spec.among:  # the stream will apply the training's choice
+                order.sort(key=model.spec.positions.__getitem__)
+            channels = tuple(replace(channels[i], name="") for i in order)
     try:
-        stream = VibrationStream(model, rate_hz, recording.channels)
+        stream = VibrationStream(model, rate_hz, channels)
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
     verdicts = [
         replace(window.verdict, evidence={})
         for block in recording.blocks()
-        for window in stream.feed(block)
+        for window in stream.feed(block[:, order])
     ]
     if not verdicts:
         raise ValvewatchError(

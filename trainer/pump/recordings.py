@@ -38,6 +38,7 @@ _REMEDIES = {
 class Source:
     recording: Recording
     origin: Origin
+    chosen: bool  # whether its channels were picked when it was opened
 
     @property
     def seconds(self) -> float:
@@ -106,6 +107,10 @@ def read_takes(
     notes = []
     if stopped:
         notes.append(f"Left out {stopped:,} windows in which the pump stood still.")
+    if any(c.unit for c in signal.channels) and (
+        bare := [s.origin.file for s in sources if not any(c.unit for c in s.recording.channels)]
+    ):
+        notes.append(f"{len(bare)} recordings have no unit, {bare[0]} first; taken as the model's.")
     if allowance < max(values):
         notes.append("Long recordings were thinned to evenly spaced stretches.")
     dropped = [float(np.mean([piece.dropped_power for piece in pieces])) for pieces in recordings]
@@ -118,7 +123,7 @@ def read_takes(
 
 
 def _common_channels(recordings: Sequence[Recording]) -> tuple[Channel, ...]:
-    """The first recording's channels. They keep their names only if no recording has others."""
+    """The model's channels. They keep their names only if no recording has others."""
     first = recordings[0]
     for other in recordings:
         if len(other.channels) != len(first.channels):
@@ -129,7 +134,11 @@ def _common_channels(recordings: Sequence[Recording]) -> tuple[Channel, ...]:
             )
     namings = {frozenset(fold(c.name) for c in recording.channels) for recording in recordings}
     named = len(namings - {frozenset({""})}) == 1
-    return tuple(Channel(channel.name if named else "", channel.unit) for channel in first.channels)
+    units = zip(*([c.unit for c in recording.channels] for recording in recordings), strict=True)
+    return tuple(
+        Channel(channel.name if named else "", next(filter(None, stated), None))
+        for channel, stated in zip(first.channels, units, strict=True)
+    )
 
 
 def _default_window(sources: Sequence[Source], rate_hz: float) -> int:
@@ -160,7 +169,9 @@ def _pieces(source: Source, signal: Signal, keep_one_in: int) -> Iterator[_Piece
     length = round(signal.window * rate_hz / signal.rate_hz)
     try:
         require_rate(rate_hz, signal.rate_hz)
-        rows = match_channels(recording.channels, signal.channels, *_places(recording, signal))
+        count = len(signal.channels)
+        places = (range(count), count) if source.chosen else (signal.positions, signal.among)
+        rows = match_channels(recording.channels, signal.channels, *places)
         channels = [recording.channels[row] for row in rows]
         gains = np.array(unit_gains(channels, signal.channels), np.float32)[:, None]
         spans = _spans(recording, length)[::keep_one_in]
@@ -190,19 +201,6 @@ def _pieces(source: Source, signal: Signal, keep_one_in: int) -> Iterator[_Piece
         yield _Piece(source.origin, samples, rms, max(1 - float(kept), 0.0))
     if all(silent):
         raise ValvewatchError(f"{recording.path}: every channel is flat; leave it out")
-
-
-def _places(recording: Recording, signal: Signal) -> tuple[Sequence[int], int]:
-    """Channels that were chosen when the file was opened are not to be chosen again."""
-    chosen = len(recording.channels) == len(signal.channels)
-    return (
-        (range(len(signal.channels)), len(signal.channels))
-        if chosen
-        else (
-            signal.positions,
-            signal.among,
-        )
-    )
 
 
 def _spans(recording: Recording, length: int) -> list[tuple[int, int]]:

@@ -41,11 +41,12 @@ class Split:
         ]
 
     def warnings(self) -> list[str]:
-        if self.by == "time" or not self.folds:
-            return [self.describe()]
-        return [
-            f"{name} was seen in one {self.by} only, so it stayed in training and is unvalidated."
+        parts = zip(self.takes, self.part, strict=True)
+        held_out = {take.origin.label for take, part in parts if part != PINNED}
+        return [self.describe()] * (self.by == "time" or not self.folds) + [
+            f"{name} was seen in one event only, so it stayed in training and is unvalidated."
             for name in self.unvalidated
+            if name not in held_out
         ]
 
     def describe(self) -> str:

@@ -103,6 +103,11 @@ def _open(
             )
         seen.add((entry.file, entry.channels))
         name, recording = entry.file.name, entry.open(options.reading)
+        if recording.rate_hz is None:
+            raise ValvewatchError(
+                f"{entry.file} does not give its sampling rate; put it, in Hz, in the manifest's "
+                "rate column (--rate is the model's rate)"
+            )
         origin = Origin(
             file=name,
             digest=file_digest(entry.file),
@@ -110,7 +115,7 @@ def _open(
             label=classes.names[label],
             group=entry.group,
         )
-        sources.append(Source(recording, origin))
+        sources.append(Source(recording, origin, chosen=bool(entry.channels)))
         notes += [note.replace(str(recording.path), name) for note in recording.notes()]
     if not sources:
         raise ValvewatchError("none of the recordings has a label; label them first")

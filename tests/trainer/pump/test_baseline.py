@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from edge.pump.stream import VibrationStream
 from trainer.classes import ClassOptions
 from trainer.inference import predict
 from trainer.pump import recordings
+from trainer.pump.inference import diagnose_recording
 from trainer.pump.options import PumpOptions
 from trainer.pump.simulator import CHANNELS, Run, simulate_state
 from trainer.pump.training import train_pump
@@ -114,6 +116,13 @@ def test_the_choice_of_channels_is_remembered(wav, train):
     _, model = train(wav("a", HEALTHY), channels=("3", "1"))
     unused_is_dead = changed(simulate_state("normal", 24, seed=1), slice(None), 0, 0)
     assert np.mean(predict(model, wav("b", unused_is_dead)).state == 0) >= 0.9
+
+
+def test_channels_chosen_again_are_not_reordered_twice(wav, train):
+    entry = replace(wav("a", HEALTHY), channels=("2", "0", "1", "3"))
+    _, model = train(entry)
+    assert set(diagnose_recording(model, entry.open(), chosen=True).state) == {0}
+    assert set(diagnose_recording(model, replace(entry, channels=None).open()).state) == {0}
 
 
 def test_few_data_shorten_the_window_but_velocity_still_takes_a_second(wav, train):
