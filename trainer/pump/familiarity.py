@@ -11,6 +11,7 @@ from edge.pump.familiarity import Familiarity
 _SHRINKAGE = 0.3  # of the correlations, towards none
 _FOLDS = 5
 _QUANTILE = 0.99
+_LEAST_HEADROOM = 1.18  # over the median: a steady pump's few windows understate their own tail
 _ENOUGH_RECORDINGS = 5
 _MOST_WIDENING = 2.0
 _LEAST_DEVIATION = 0.02  # 0.1 dB
@@ -34,7 +35,8 @@ def fit_familiarity(levels: Floats, recording: Indices, margin: float = 1.0) -> 
 
 def _limit(levels: Floats, fold: NDArray[np.intp]) -> float:
     held = [_fit(levels[fold != k]).distance(levels[fold == k]) for k in np.unique(fold)]
-    return float(np.quantile(np.concatenate(held), _QUANTILE))
+    typical, high = np.quantile(np.concatenate(held), (0.5, _QUANTILE))
+    return float(max(high, _LEAST_HEADROOM * typical))
 
 
 def _fit(levels: Floats) -> Familiarity:
