@@ -5,9 +5,10 @@ No one view transfers to every speed and machine, so there are several, all from
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.pump.arrays import Bins, Floats, Indices
 from edge.pump.measures import centre, dot, mean
@@ -17,9 +18,8 @@ SHORTEST_WINDOW = 256
 FRAMES = 12  # an envelope's length is a multiple of this, for the recurrent members
 _USABLE_BAND = 0.9  # of Nyquist; above it, converters' anti-alias filters differ
 _SPECTRUM_BANDS = 120
-OUTLINE_BANDS = 24
+_PHASE_BANDS = 24
 _LEVEL_BANDS, _MOST_LEVELS = 60, 240  # a channel, and in all
-_NARROWEST_LEVEL = 3  # bins
 _ENVELOPE_BANDS = 8
 _SEQUENCE_POINTS = 144
 _SEQUENCE_S = 0.15  # a few shaft turns; longer spans would blur the impacts
@@ -33,10 +33,10 @@ _TINY = 1e-30
 
 
 class Views(NamedTuple):
-    """Each is (..., channels, ...), in natural logarithms."""
+    """Each is (..., channels, ...). Powers and envelopes are in natural logarithms."""
 
     shape: Floats  # (bands,) the spectrum without its level
-    outline: Floats  # (bands,) a coarse shape
+    phase: Floats  # (3 * bands,) a coarse shape, and the complex coherence with the channel before
     statistics: Floats  # (n,) of the waveform and of the envelopes
     envelopes: Floats  # (bands, points) each band's envelope over its mean
     modulation: Floats  # (bins,) the spectrum of the mean envelope
@@ -69,9 +69,10 @@ class FrontEnd:
         band_bins = int(_USABLE_BAND * self._padded / 2) // _ENVELOPE_BANDS
         self._bands = _Pool(band_bins * _ENVELOPE_BANDS, _SPECTRUM_BANDS)
         most_levels = max(1, min(_LEVEL_BANDS, _MOST_LEVELS // channels))
-        self._levels = _Pool(self._bands.size, most_levels, widening=True)
+        self._levels = _Pool(self._bands.size, most_levels, narrowest=3, widening=2.0)
+        self._coarse = _Pool(self._bands.size, _PHASE_BANDS, narrowest=6, widening=1.5)
+        self._before = np.arange(channels) - 1
         self.band_hz = (self._bands.centres + 1) / window_s
-        self._outline = _averager(len(self.band_hz), OUTLINE_BANDS)
         self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
 
         self._points = fast_length(math.ceil(1.1 * band_bins))
@@ -107,7 +108,6 @@ class FrontEnd:
     def views(self, centred: Floats) -> Views:
         wave, bins, power = self._transform(centred)
         spectrum = self._bands.log_mean(power)
-        shape = centre(spectrum)
         # A band's bins, moved down to zero frequency, are its analytic signal.
         bands = bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1)
         analytic = np.fft.ifft(padded(bands, self._points))
@@ -122,8 +122,8 @@ class FrontEnd:
         ]
         line_power = self._lines.mean(np.abs(lines) ** 2)
         return Views(
-            shape=shape,
-            outline=shape @ self._outline,
+            shape=centre(spectrum),
+            phase=self._phase(bins, power),
             statistics=self._statistics(wave, logs),
             envelopes=sequence,
             modulation=np.log(line_power + 0.02),
@@ -136,6 +136,15 @@ class FrontEnd:
         wave = resample(centred * _taper(centred.shape[-1]), self.window)
         bins = np.fft.rfft(padded(wave, self._padded), norm="ortho")[..., 1 : self._bands.size + 1]
         return wave, bins, np.abs(bins) ** 2
+
+    def _phase(self, bins: Bins, power: Floats) -> Floats:
+        """How the sensors move together, which changes less with speed than a spectrum does."""
+        levels = self._coarse.mean(power) + _TINY
+        sizes = np.sqrt(levels)
+        cross = self._coarse.mean(bins * bins.take(self._before, axis=-2).conj())
+        coherence = cross / (sizes * sizes.take(self._before, axis=-2))
+        outline = 0.3 * centre(np.log(levels))  # about as wide as a coherence
+        return np.concatenate([outline, coherence.real, coherence.imag], axis=-1)
 
     def _statistics(self, wave: Floats, logs: Floats) -> Floats:
         """The envelopes' quantiles and covariances; kurtosis, crest factor and skew."""
@@ -156,17 +165,16 @@ class FrontEnd:
 class _Pool:
     """Averages `size` values down to at most `most` bands: equal ones, or ever wider ones."""
 
-    def __init__(self, size: int, most: int, widening: bool = False):
-        narrowest = _NARROWEST_LEVEL if widening else 1
+    def __init__(self, size: int, most: int, narrowest: int = 1, widening: float = 1.0):
         count = min(size // narrowest, most)
         steps = np.arange(count + 1)
-        spare = (steps / count) ** (2 if widening else 1) * (size - narrowest * count)
+        spare = (steps / count) ** widening * (size - narrowest * count)
         edges: Indices = narrowest * steps + np.rint(spare).astype(np.intp)
         self.size, self._starts = size, edges[:-1]
         self._widths = np.diff(edges).astype(np.float32)
         self.centres = self._starts + (self._widths - 1) / 2
 
-    def mean(self, values: Floats) -> Floats:
+    def mean(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.size == len(self._starts):
             return values
         return np.add.reduceat(values, self._starts, axis=-1) / self._widths

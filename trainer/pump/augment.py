@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 
 from edge.pump.arrays import Floats
-from edge.pump.frontend import OUTLINE_BANDS
 
 Batch: TypeAlias = tuple[Floats, Floats]
 # The third argument is how many deviations one decibel is.
@@ -44,25 +43,22 @@ def strangers(views: Floats, targets: Floats, per_db: float, rng: np.random.Gene
     A spectrum is mostly its machine's resonances. A member that has learned to abstain on foreign
     ones leaves the decision to the envelope members instead of outvoting them.
     """
-    targets = targets.copy()
-    targets[:_FOREIGN] = 1 / targets.shape[1]
-    return _foreign(views, views.shape[-1], per_db, rng), targets
-
-
-def transplant(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
-    """Some windows get an unknown machine's outline, and keep their statistics and their class."""
-    return _foreign(views, OUTLINE_BANDS, per_db, rng), targets
-
-
-def _foreign(views: Floats, bands: int, per_db: float, rng: np.random.Generator) -> Floats:
-    """In the first windows' first `bands`, random resonances replace part of the true ones."""
     size_db = np.exp(rng.uniform(math.log(2), math.log(10), (_FOREIGN, 1, 1)))
     amplitudes = rng.standard_normal((_FOREIGN, views.shape[1], len(_RIPPLES))) / _RIPPLES**0.5
-    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, bands)))
-    views = views.copy()
-    views[:_FOREIGN, :, :bands] *= rng.uniform(0, 1, (_FOREIGN, 1, 1))
-    views[:_FOREIGN, :, :bands] += per_db * size_db * (amplitudes @ waves)
-    return views
+    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, views.shape[-1])))
+    views, targets = views.copy(), targets.copy()
+    views[:_FOREIGN] *= rng.uniform(0, 1, (_FOREIGN, 1, 1))
+    views[:_FOREIGN] += per_db * size_db * (amplitudes @ waves)
+    targets[:_FOREIGN] = 1 / targets.shape[1]
+    return views, targets
+
+
+def drift(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
+    """What differs between two windows of one class is running condition, and may befall any."""
+    labels, count = targets.argmax(axis=1), len(views)
+    classmates = ((labels[:, None] == labels) + rng.random((count, count))).argmax(axis=1)
+    differences = (views - views[classmates])[rng.permutation(count)]
+    return views + differences * rng.normal(0, 0.7, (count, 1, 1)).astype(np.float32), targets
 
 
 def change_speed(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:

@@ -6,7 +6,7 @@ from typing import Any
 
 from codegen.pump.framework import keras
 from edge.pump.frontend import FRAMES, Place
-from trainer.pump.augment import Augmentation, change_speed, mixup, remount, strangers, transplant
+from trainer.pump.augment import Augmentation, change_speed, drift, mixup, remount, strangers
 
 _DROPOUT = 0.2
 # Layer sizes to search. The first is the default, and the second is the paper's (Table A1).
@@ -23,14 +23,14 @@ class Design:
     kind: str
     views: tuple[str, ...]  # several are joined along their last axis
     augmentations: tuple[Augmentation, ...] = ()
-    prior: float = 1.0  # its weight until the coach knows better; one that abstains can have more
+    prior: float = 1.0  # its weight until the coach knows better
     rate: float = 0.003
     steps: int = 300
     sizes: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.kind}-{self.views[0]}"
+        return "-".join((self.kind, *self.views))
 
     def candidates(self) -> list["Design"]:
         return [replace(self, sizes=sizes) for sizes in GRID[self.kind]]
@@ -41,12 +41,13 @@ class Design:
 
 
 _DESIGNS = (
-    Design("mlp", ("shape",), (strangers,), prior=3.5, steps=600),
-    Design("mlp", ("levels",), (remount, strangers), prior=1.5, steps=500),
-    Design("mlp", ("outline", "statistics"), (transplant, mixup)),
+    Design("mlp", ("shape",), (strangers,), prior=3.0, steps=600),
+    Design("mlp", ("levels",), (remount, strangers), prior=2.0, steps=500),
+    Design("mlp", ("phase",), (mixup,), prior=1.5),
+    Design("mlp", ("phase", "statistics"), (drift, mixup), prior=2.5),
     Design("mlp", ("statistics",), (mixup,)),
     # No change of speed here: fault frequencies are this member's cue.
-    Design("mlp", ("modulation",), (mixup,), prior=1.25),
+    Design("mlp", ("modulation",), (mixup,), prior=1.5),
     Design("cnn", ("envelopes",), (change_speed,), rate=0.005, steps=350),
     Design("lstm", ("envelopes",), (change_speed,), rate=0.008, steps=350),
     Design("gru", ("envelopes",), (change_speed,), rate=0.008, steps=350),
