@@ -1,7 +1,6 @@
 """One forest in the hands of other compilers and runtimes, each called through cffi or its API."""
 
 import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -107,7 +106,7 @@ def onnx_runtime(twin: ExtraTreesClassifier, _: Path) -> Predictor:
 
 
 def _compiled(source: str, twin: ExtraTreesClassifier, path: Path) -> Predictor:
-    """With the compiler and the optimisation level that `valvewatch build` uses."""
+    """With gcc, since zig's clang takes minutes over m2cgen's one long function."""
     path.write_text(f"#include <stddef.h>\n#include <stdint.h>\n{source}{_ROW}")
     n_classes, library = twin.n_classes_, path.with_suffix(".so")
     flags = [
@@ -116,7 +115,7 @@ def _compiled(source: str, twin: ExtraTreesClassifier, path: Path) -> Predictor:
         "-I",
         emlearn.includedir,
     ]
-    compiler = [sys.executable, "-m", "ziglang", "cc", "-O2", "-shared", "-s", "-fPIC", "-w"]
+    compiler = ["gcc", "-O2", "-shared", "-s", "-fPIC", "-w"]
     subprocess.run([*compiler, *flags, "-Wl,-Bsymbolic", path, "-o", library], check=True)
     ffi = FFI()
     ffi.cdef("void batch(size_t, const void *, float *); void row(const void *, float *);")

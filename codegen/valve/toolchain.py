@@ -49,11 +49,12 @@ def compile_library(tables: str, target: Target) -> bytes:
         name = Path(library_name(target.platform)).name
         command = [sys.executable, "-m", "ziglang", "cc", "-target", target.triple]
         command += [f"-mcpu={target.cpu}", "-O2", "-shared", "-s", "-fPIC", "-I.", "-o", name]
+        caches: dict[str, str] = {}
         if target.platform.startswith("linux"):
-            # With no C library to link, zig has none to build first and any Linux loads the file.
+            # With no C library to link, zig has no runtime to build and keep, so a throwaway
+            # cache will do: it needs no writable home, and does not grow with every model.
             command += ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"]
-        # A cache of its own needs no writable home, and does not grow with every model.
-        caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), f"{folder}/cache")
+            caches = {f"ZIG_{scope}_CACHE_DIR": f"{folder}/cache" for scope in ("GLOBAL", "LOCAL")}
         done = subprocess.run(
             [*command, str(NATIVE_DIR / "vw_forest.c")],
             cwd=folder,

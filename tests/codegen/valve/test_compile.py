@@ -18,7 +18,8 @@ def test_a_bundle_holds_a_library_for_each_gateway(valve):
     assert struct.unpack_from("<I", library, 36)[0] & 0x400  # the hard-float ABI
 
 
-def test_another_workstation_is_compiled_for_too(monkeypatch):
+def test_another_workstation_is_compiled_for_too(monkeypatch, tmp_path):
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(toolchain, "this_platform", lambda: "macos-aarch64")
     tables = toolchain.table_source(CSERFClassifier(2).fit([[0], [1]], [0, 1]).trees_, 1)
     assert len(toolchain.targets()) == 4
