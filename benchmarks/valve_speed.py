@@ -116,17 +116,16 @@ def training(folder, counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--large", action="store_true", help="only train on a million rows")
+    parser.add_argument("--large", action="store_true", help="also train on a million rows")
     large = parser.parse_args().large
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        if not large:
-            print_table(
-                "Fitting 100 trees on 19 columns and 4 classes, one core",
-                ("Data", "Rows", "valvewatch, ms", "ExtraTrees, ms", "Speed-up"),
-                fitting(),
-            )
-        for name, make in {} if large else TABLES.items():
+        print_table(
+            "Fitting 100 trees on 19 columns and 4 classes, one core",
+            ("Data", "Rows", "valvewatch, ms", "ExtraTrees, ms", "Speed-up"),
+            fitting(),
+        )
+        for name, make in TABLES.items():
             rows, labels = make(PAPER_TRAINING_ROWS + TEST_ROWS)
             forest = our_forest().fit(rows[TEST_ROWS:], labels[TEST_ROWS:])
             print_table(
@@ -137,7 +136,7 @@ def main():
         print_table(
             "The commands on 39 simulated columns, with the search, all cores",
             ("Rows", "train, s", "train, peak MB", "build, s", "predict, s"),
-            training(folder, [1_000_000 if large else PAPER_ROWS]),
+            training(folder, [PAPER_ROWS] + [1_000_000] * large),
         )
 
 

@@ -24,6 +24,7 @@ from edge.mqtt.link import Link
 from edge.names import fold
 from edge.pump.wiring import match_channels
 from edge.sources.base import Source
+from edge.valve.model import ValveModel
 
 _BROKER_S = 8.0
 
@@ -128,16 +129,20 @@ def _live_values(asset: Asset) -> Iterator[str]:
     ranges = asset.model.training_ranges() if asset.model else {}
     if asset.reporter.diagnosed:
         yield f"  now: {verdict.state} ({verdict.quality})"
-    if isinstance(asset, PumpAsset):
-        if asset.reporter.diagnosed:
+        if isinstance(asset, PumpAsset):
             yield from _channel_lines(asset, verdict.evidence["channels"], list(ranges.values()))
-        ranges = {}
-    ranges_by_key = {fold(name): span for name, span in ranges.items()}
-    absent = [name for name in ranges if fold(name) not in set(map(fold, values))] if values else []
-    for name in [*values, *absent]:
+    model = asset.model if isinstance(asset.model, ValveModel) else None
+    trained = (
+        {key: ranges.get(model.column_names[at]) for key, at in model.places.items()}
+        if model
+        else {}
+    )
+    for name, given in values.items():
         value = number(values, name)
-        shown = repr(values.get(name, "missing")) if math.isnan(value) else f"{value:.5g}"
-        yield f"    {name}: {shown}{_against(value, ranges_by_key.get(fold(name)))}"
+        shown = repr(given) if math.isnan(value) else f"{value:.5g}"
+        yield f"    {name}: {shown}{_against(value, trained.get(fold(name)))}"
+    if model and values:
+        yield from (f"    {name}: MISSING" for name in model.lacking(values))
 
 
 def _channel_lines(

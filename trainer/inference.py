@@ -84,7 +84,7 @@ def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOM
 
     recording = entry.open(reading)
     _tell(recording.notes())
-    return diagnose_recording(cast("PumpModel", model), recording)
+    return diagnose_recording(cast("PumpModel", model), recording, chosen=bool(entry.channels))
 
 
 def write_verdicts(verdicts: Verdicts, out: BinaryIO) -> None:

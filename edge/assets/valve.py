@@ -14,7 +14,6 @@ from edge.config import AssetConfig
 from edge.decision import NO_CLASS, Quality, Verdict
 from edge.errors import ValvewatchError
 from edge.field.capture import Capture
-from edge.names import fold
 from edge.sources.base import Delivery, Gap, Row, Source
 
 if TYPE_CHECKING:
@@ -54,13 +53,13 @@ class ValveAsset(Asset):
         complete = True
         for source, held in self.held.items():
             seen = self.seen_columns.get(source.name, []) if strict else []
-            known |= {*seen, *map(fold, held.settings.column_names)}
+            known |= {*seen, *held.settings.column_names}
             complete &= bool(seen or held.settings.column_names)
         if not complete:
             if not (strict and (live := self.model)):
                 return
-            known |= set(map(fold, cast("ValveModel", live).column_names))
-        if missing := [name for name in model.column_names if fold(name) not in known]:
+            known |= set(cast("ValveModel", live).places)
+        if missing := model.lacking(known):
             raise ValvewatchError(
                 f"it needs columns that {self.name} has not delivered: {', '.join(missing[:8])}. "
                 "If a source does send them, list them under its `columns`"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from edge.bundle import Bundle
 from edge.decision import NO_CLASS, Quality, Verdicts, cheapest
 from edge.errors import ValvewatchError
+from edge.names import fold
 from edge.valve.encoding import NEW_LEVEL, encoder
 from edge.valve.familiarity import Familiarity
 from edge.valve.history import with_history
@@ -27,6 +28,9 @@ class ValveModel:
         self.spec = spec = ValveSpec.model_validate(bundle.manifest.spec)
         self.class_names = bundle.manifest.classes.names
         self.column_names = tuple(column.name for column in spec.columns)
+        # A column's index by its folded name, with or without its unit.
+        self.places = {fold(h): at for at, c in enumerate(spec.columns) for h in c.headings}
+        self.places |= {fold(name): at for at, name in enumerate(self.column_names)}
         self.encoders = tuple(encoder(column.levels) for column in spec.columns)
         arrays: Any = bundle.arrays(FAMILIARITY_FILE)
         self.familiarity = Familiarity(**arrays)
@@ -40,6 +44,11 @@ class ValveModel:
     def training_ranges(self) -> dict[str, tuple[float, float]]:
         """The least and greatest training value of each number column."""
         return {column.name: column.seen for column in self.spec.columns if column.levels is None}
+
+    def lacking(self, names: Iterable[str]) -> list[str]:
+        """The columns that it needs and that are not among `names`."""
+        given = {self.places.get(fold(name)) for name in names}
+        return [name for at, name in enumerate(self.column_names) if at not in given]
 
     def encode(self, values: Iterable[object]) -> NDArray[np.float32]:
         """The raw row (columns,) of values in the order of `column_names`."""

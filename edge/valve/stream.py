@@ -16,9 +16,6 @@ class RowStream:
 
     def __init__(self, model: ValveModel) -> None:
         self.model = model
-        self._places = {
-            fold(heading): at for at, c in enumerate(model.spec.columns) for heading in c.headings
-        } | {fold(name): at for at, name in enumerate(model.column_names)}
         self._witness = Witness(model)
         self.reset()
 
@@ -29,7 +26,7 @@ class RowStream:
     def diagnose(self, values: Mapping[str, object]) -> Verdict:
         """Any values are taken: what is absent or makes no sense lowers the quality."""
         model, spec = self.model, self.model.spec
-        found = {self._places.get(fold(name)): value for name, value in values.items()}
+        found = {model.places.get(fold(name)): value for name, value in values.items()}
         given = [found.get(at) for at in range(len(spec.columns))]
         self._recent = np.vstack([self._recent, model.encode(given)])[-max(spec.history, 1) :]
         features = with_history(self._recent, spec.rolling, spec.history, len(self._recent) - 1)

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from edge.mqtt.messages import Code
+from tests.conftest import Trained
 from tests.edge.assets.bench import Bench, model_of
 from trainer.valve.simulator import simulated_rows
 
@@ -187,3 +188,18 @@ def test_an_alarm_is_captured_with_its_context_and_the_span_to_label():
     values = [row["t"] for _, row in capture.rows]
     assert values[slice(*capture.info.span)] == [90] * 8
     assert (capture.info.reason, values[0], values[-1]) == ("alarm", 20, 20)
+
+
+def test_a_source_may_name_a_column_with_its_unit(valvewatch, tmp_path, public_key):
+    (tmp_path / "t.csv").write_text(
+        "Temp (°C)\n" + "".join(f"{50 + i * 7 % 11}\n" for i in range(99))
+    )
+    trained = Trained(tmp_path / "t.csv", tmp_path / "model", tmp_path / "t.vwb")
+    valvewatch("train", "valve", trained.data, "--baseline", "--out", trained.model_dir)
+    valvewatch("build", trained.model_dir, "--out", trained.bundle)
+    bench, baseline = Bench(ONE), model_of(trained, public_key)
+    bench.row({"TEMP (°C)": 55})
+    bench.asset.check(baseline)
+    bench.asset.use("live", baseline)
+    bench.row({"TEMP (°C)": 55})
+    assert bench.states[-1].state == "normal"

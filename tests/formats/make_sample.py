@@ -1,0 +1,101 @@
+"""Writes a sample of every stored format: `python -m tests.formats.make_sample FOLDER`.
+
+Run it once for a release that changes a format, into a new folder. All of its data is synthetic.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+import trainer
+from benchmarks.prepared import mosquitto
+from edge.signatures import public_line
+from tests.station import Station, until
+from trainer.field.folder import FieldFolder
+from trainer.field.pull import pull_copy
+from trainer.pump.options import PumpOptions
+from trainer.pump.simulator import simulate_state
+from trainer.readers import Entry
+from trainer.valve.options import ValveOptions
+
+RATE_HZ, WINDOW = 2000, 256
+ASSETS = f"""[[asset]]
+name = "pump"
+bundle = "pump.vwb"
+captures = {{ before = 0.2, after = 0.2 }}
+source = {{ kind = "pcm", path = "pump.fifo", format = "f32le", rate = {RATE_HZ}, channels = 1 }}
+[[asset]]
+name = "valve"
+captures = {{ rows_before = 2, rows_after = 12 }}
+alarms = {{ on_delay = 0 }}
+limits = {{ temp_c = {{ high = 80 }} }}
+source = {{ kind = "mqtt", topic = "valve", max_age = 1e9 }}
+"""
+
+
+def vibration(state, seconds, seed):
+    return simulate_state(state, seconds, seed, severity=1)[:, :1]
+
+
+def train(out, scratch, key):
+    rng = np.random.default_rng(0)
+    findings, labels = ["none", "slight"], ["normal", "hot"]
+    rows = [
+        f"{rng.normal(55 + 30 * hot, 4):.1f},{rng.choice(findings)},{labels[hot]}"
+        for hot in rng.integers(0, 2, 40)
+    ]
+    (out / "valve.csv").write_text("\n".join(["temp_c,corrosion,state", *rows, ""]))
+    trainer.train_valve([out / "valve.csv"], out / "valve", ValveOptions(label="state", quick=True))
+    states, entries = ("normal", "lubrication_failure"), []
+    for seed in range(4):
+        np.save(file := scratch / f"{seed}.npy", vibration(states[seed % 2], 2, seed))
+        entries.append(Entry(file, states[seed % 2], str(seed // 2), RATE_HZ))
+    np.save(out / "pump.npy", np.vstack([vibration(state, 0.256, 9) for state in states]))
+    trainer.train_pump(entries, out / "pump", PumpOptions(window=WINDOW, quick=True))
+    answers = {"key": public_line(key)}
+    for kind, data in (
+        ("valve", Entry(out / "valve.csv")),
+        ("pump", Entry(out / "pump.npy", rate_hz=RATE_HZ)),
+    ):
+        (out / kind / "report.html").unlink()  # nothing reads it back
+        verdicts = trainer.predict(trainer.build(out / kind, out / f"{kind}.vwb", key).model, data)
+        answers[kind] = {
+            "state": verdicts.state.tolist(),
+            "probabilities": verdicts.probabilities.round(4).tolist(),
+        }
+    (out / "answers.json").write_text(json.dumps(answers))
+
+
+def run_gateway(out, scratch, key):
+    shutil.copy(out / "pump.vwb", scratch)
+    with closing(Station(mosquitto(), scratch, [public_line(key)])) as station:
+        gateway = station.running(ASSETS)
+        gateway.command("install", "valve", out / "valve.vwb")
+        with gateway.fifo() as fifo:
+            fifo.write(vibration("normal", 0.64, 8).tobytes())
+        for temp_c in (55, 56, *range(85, 99)):
+            station.client.publish("valve", {"temp_c": temp_c, "corrosion": "none"})
+        until(lambda: len(list(gateway.state.glob("captures/*.vwc"))) == 2)
+        gateway.stop()
+    # The test puts the bundles back, so that they are stored once.
+    shutil.copytree(gateway.state, out / "state", ignore=shutil.ignore_patterns("*.vwb", "*.log"))
+    pull_copy(out / "state", out / "field")
+    for name, label in (("valve", "hot"), ("pump", "normal")):
+        folder = FieldFolder(out / "field").asset("test/gw1", name)
+        folder.set_labels({folder.captures()[0].file: label})
+    for lock in out.rglob(".lock"):
+        lock.unlink()
+
+
+if __name__ == "__main__":
+    out, key = Path(sys.argv[1]).absolute(), Ed25519PrivateKey.generate()
+    out.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        train(out, Path(scratch), key)
+        run_gateway(out, Path(scratch), key)

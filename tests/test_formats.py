@@ -1,0 +1,84 @@
+"""What every release stored still opens, and means the same. Never rewrite a sample."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import trainer
+from edge.bundle import bundle_id
+from tests.conftest import ROOT
+from tests.formats.make_sample import ASSETS, RATE_HZ
+from trainer.field import history
+from trainer.field.folder import FieldFolder
+from trainer.field.pull import pull_copy
+from trainer.readers import Entry
+
+LABELS = {"valve": "hot", "pump": "normal"}
+kinds = pytest.mark.parametrize("kind", LABELS)
+
+
+@pytest.fixture(params=sorted(ROOT.glob("tests/formats/v*")), ids=lambda path: path.name)
+def sample(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def answers(sample):
+    return json.loads((sample / "answers.json").read_text())
+
+
+def assert_answers(model, sample, expected):
+    is_pump = model.bundle.manifest.kind == "pump"
+    data = Entry(sample / "pump.npy", rate_hz=RATE_HZ) if is_pump else sample / "valve.csv"
+    verdicts = trainer.predict(model, data)
+    assert verdicts.state.tolist() == expected["state"]
+    np.testing.assert_allclose(
+        verdicts.probabilities, expected["probabilities"], atol=0.1 if is_pump else 1e-4
+    )
+
+
+@kinds
+def test_a_bundle_gives_the_answers_that_it_gave(sample, answers, kind):
+    assert_answers(
+        trainer.open_model(sample / f"{kind}.vwb", [answers["key"]]), sample, answers[kind]
+    )
+
+
+@kinds
+def test_a_model_directory_builds_the_same_model(sample, answers, kind):
+    assert_answers(trainer.build(sample / kind, sample / "again.vwb").model, sample, answers[kind])
+
+
+@kinds
+def test_a_model_directory_retrains_on_the_labelled_captures(sample, kind):
+    folder = FieldFolder(sample / "field").asset("test/gw1", kind)
+    assert folder.labels() == {folder.captures()[0].file: LABELS[kind]}
+    assert (
+        trainer.retrain(sample / kind, [folder.manifest], sample / "new", quick=True).new_captures
+        == 1
+    )
+
+
+@kinds
+def test_captures_and_the_journal_pull_as_they_did(sample, kind):
+    assert pull_copy(sample / "state", sample / "again").problems == []
+    then, now = (FieldFolder(sample / name).asset("test/gw1", kind) for name in ("field", "again"))
+    (capture,) = then.captures()
+    assert (now.path / capture.file).read_bytes() == (then.path / capture.file).read_bytes()
+    assert history.trend(now).collect().equals(history.trend(then).collect())
+
+
+def test_a_gateway_goes_on_with_its_models_alarms_and_numbers(sample, answers, station):
+    ids = {kind: bundle_id((sample / f"{kind}.vwb").read_bytes()) for kind in LABELS}
+    for kind, id_ in ids.items():
+        shutil.copy(sample / f"{kind}.vwb", sample / f"state/models/{kind}/{id_}.vwb")
+    last = history.trend(FieldFolder(sample / "field").asset("test/gw1", "valve")).collect()[-1]
+    station.keys = [answers["key"]]
+    station.running(ASSETS)
+    assets = station.client.status()["assets"]
+    assert {name: asset["model"] for name, asset in assets.items()} == ids
+    assert "limit:temp_c:high" in [alarm["alarm"] for alarm in assets["valve"]["alarms"]]
+    station.client.publish("valve", {"temp_c": 55, "corrosion": "none"})
+    station.client.wait("valve/diagnosis", epoch=last["epoch"].item(), seq=last["seq"].item() + 1)
