@@ -39,6 +39,10 @@ fuzz: $(VENV)/.bench
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+$(VENV)/.bench: benchmarks/requirements.txt $(VENV)/.dev
+	$(PIP) --no-deps --requirement $<
+	touch $@
+
 $(VENV)/.%: pyproject.toml | $(BIN)/python
 	@echo "Installing valvewatch[$*] into $(VENV). The first time takes a few minutes."
 	$(PIP) --editable ".[$*]"
