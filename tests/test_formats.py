@@ -9,11 +9,10 @@ import pytest
 import trainer
 from edge.bundle import bundle_id
 from tests.conftest import ROOT
-from tests.formats.make_sample import ASSETS, RATE_HZ
+from tests.formats.make_sample import ASSETS, answers_of
 from trainer.field import history
 from trainer.field.folder import FieldFolder
 from trainer.field.pull import pull_copy
-from trainer.readers import Entry
 
 LABELS = {"valve": "hot", "pump": "normal"}
 kinds = pytest.mark.parametrize("kind", LABELS)
@@ -30,19 +29,16 @@ def answers(sample):
 
 
 def assert_answers(model, sample, expected):
-    is_pump = model.bundle.manifest.kind == "pump"
-    data = Entry(sample / "pump.npy", rate_hz=RATE_HZ) if is_pump else sample / "valve.csv"
-    verdicts = trainer.predict(model, data)
-    assert verdicts.state.tolist() == expected["state"]
-    np.testing.assert_allclose(
-        verdicts.probabilities, expected["probabilities"], atol=0.1 if is_pump else 1e-4
-    )
+    found = answers_of(model, sample)
+    assert found["state"] == expected["state"]
+    tolerance = 0.1 if model.bundle.manifest.kind == "pump" else 1e-4  # int8 varies by processor
+    np.testing.assert_allclose(found["shares"], expected["shares"], atol=tolerance)
 
 
 @kinds
 def test_a_bundle_gives_the_answers_that_it_gave(sample, answers, kind):
     assert_answers(
-        trainer.open_model(sample / f"{kind}.vwb", [answers["key"]]), sample, answers[kind]
+        trainer.open_model(sample / f"{kind}.vwb", [answers["key"]]), sample, answers[f"{kind}.vwb"]
     )
 
 

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,13 @@ def vibration(state, seconds, seed):
     return simulate_state(state, seconds, seed, severity=1)[:, :1]
 
 
+def answers_of(model, sample):
+    is_pump = model.bundle.manifest.kind == "pump"
+    data = Entry(sample / "pump.npy", rate_hz=RATE_HZ) if is_pump else sample / "valve.csv"
+    verdicts = trainer.predict(model, data)
+    return {"state": verdicts.state.tolist(), "shares": verdicts.probabilities.round(4).tolist()}
+
+
 def train(out, scratch, key):
     rng = np.random.default_rng(0)
     findings, labels = ["none", "slight"], ["normal", "hot"]
@@ -57,18 +65,19 @@ def train(out, scratch, key):
         np.save(file := scratch / f"{seed}.npy", vibration(states[seed % 2], 2, seed))
         entries.append(Entry(file, states[seed % 2], str(seed // 2), RATE_HZ))
     np.save(out / "pump.npy", np.vstack([vibration(state, 0.256, 9) for state in states]))
-    trainer.train_pump(entries, out / "pump", PumpOptions(window=WINDOW, quick=True))
+    # The bundle has every default member. Their directory would be large, so it has fewer.
+    options = PumpOptions(window=WINDOW, quick=True)
+    trainer.train_pump(entries, scratch / "pump", options)
+    trainer.train_pump(entries, out / "pump", replace(options, members=("cnn", "lstm")))
     answers = {"key": public_line(key)}
-    for kind, data in (
-        ("valve", Entry(out / "valve.csv")),
-        ("pump", Entry(out / "pump.npy", rate_hz=RATE_HZ)),
-    ):
-        (out / kind / "report.html").unlink()  # nothing reads it back
-        verdicts = trainer.predict(trainer.build(out / kind, out / f"{kind}.vwb", key).model, data)
-        answers[kind] = {
-            "state": verdicts.state.tolist(),
-            "probabilities": verdicts.probabilities.round(4).tolist(),
-        }
+    for name, model_dir, bundle in [
+        ("valve.vwb", out / "valve", out / "valve.vwb"),
+        ("valve", out / "valve", scratch / "unused.vwb"),
+        ("pump.vwb", scratch / "pump", out / "pump.vwb"),
+        ("pump", out / "pump", scratch / "unused.vwb"),
+    ]:
+        (model_dir / "report.html").unlink(missing_ok=True)  # nothing reads it back
+        answers[name] = answers_of(trainer.build(model_dir, bundle, key).model, out)
     (out / "answers.json").write_text(json.dumps(answers))
 
 
