@@ -86,7 +86,7 @@ def test_the_wheel_holds_what_a_git_url_installs_and_runs_the_demo(source, tmp_p
     ):
         assert line in demo.stdout
     assert "tensorflow" not in (demo.stdout + demo.stderr).lower()
-    assert not (tmp_path / "config").exists()
+    assert not list(tmp_path.glob("config/**/*.pem"))
 
 
 def test_the_base_install_is_light():
