@@ -107,7 +107,7 @@ def simulate_pump(out: Path, seed: int = 0, runs: int = 20, seconds: float = 5.9
         for number in range(1, runs + 1):
             run, group = Run.draw(rng), f"run{number:02}"
             for state in STATES:
-                name, severity = f"{group}-{state}.wav", rng.uniform(0.25, 1.0)
+                name, severity = f"{group}-{state}.wav", rng.uniform(0.17, 1.0)
                 samples = simulate_state(state, seconds, int(rng.integers(2**31)), severity, run)
                 soundfile.write(draft / name, samples, RATE_HZ, subtype="FLOAT")
                 rows.append((name, state, group, str(RATE_HZ), "m/s2"))
