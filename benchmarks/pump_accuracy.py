@@ -39,7 +39,7 @@ TASKS = {
     "hit by-rig": ("hit-sm-bearing/by-rig.csv", 25600.0),
 }
 REPEATS = "cavitation by-repeat"
-PARTS = ("peers-window", "default-window", "baseline", "peers")
+PARTS = ("peers-window", "default-window", "default-rate", "baseline", "peers")
 MOST_WINDOWS = 40  # scored of each file
 
 
@@ -141,8 +141,9 @@ def main(data: Path, parts: Sequence[str], tasks: Sequence[str], seed: int, quic
         rows = []
         for task in tasks:
             options = PumpOptions(seed=seed, quick=quick)
-            if part != "default-window":
-                options = replace(options, rate_hz=TASKS[task][1], window=WINDOW)
+            if part != "default-rate":
+                window = None if part == "default-window" else WINDOW
+                options = replace(options, rate_hz=TASKS[task][1], window=window)
             measure = peer_row if part == "peers" else ensemble_row
             rows.append([task, *measure(read_manifest(data / TASKS[task][0]), options)])
             say(f"{part}: {rows[-1]}")

@@ -78,7 +78,11 @@ END
 until ls state/captures/*.vwc; do sleep 0.2; done
 """
     gateway = script("docs/gateway.md").replace("&\n", f"&\n{online}")
-    text = clients + script("docs/own-data.md", "docs/valve.md", "docs/security.md") + gateway
+    text = (
+        clients
+        + script("docs/own-data.md", "docs/valve.md", "docs/pump.md", "docs/security.md")
+        + gateway
+    )
     text += script("docs/mqtt.md") + rows + script("docs/field-loop.md")
     run(text.replace("1883", port), tmp_path)
     for name in ("diagnosis", "alarm", "event", "state", "status", "reply"):

@@ -34,7 +34,7 @@ class Board:
                 self._diagnoses[asset] = message
                 self.counts[asset] += 1
             elif stream == "state":
-                self._alarms[asset] = message["alarms"]
+                self._alarms[asset] = message["alarms"].replace(",", " ")
             elif stream == "alarm":
                 what = f"{message['alarm']} alarm {message['event']}: {message['detail']}"
                 lines.append(f"{message['time'][11:19]} {asset}: {what}")
@@ -44,19 +44,18 @@ class Board:
         table = Table(
             title="Diagnoses over MQTT (synthetic data)", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
         )
-        for header in ("asset", "injected", "state", "quality", "p", "alarms"):
+        for header in ("asset", "injected", "state", "quality", "alarms"):
             table.add_column(header, min_width=19 if header in ("injected", "state") else None)
         for asset, cue in injected.items():
             if (diagnosis := self._diagnoses.get(asset)) is None:
                 table.add_row(asset, cue, "waiting")
                 continue
-            state, share = diagnosis["state"], diagnosis["probabilities"].get(diagnosis["state"])
+            state = diagnosis["state"]
             table.add_row(
                 asset,
                 cue,
                 Text(state, _COLOURS.get(state, "bold red")),
                 diagnosis["quality"],
-                "" if share is None else f"{share:.2f}",
                 Text(self._alarms.get(asset, ""), "bold red"),
             )
         return table

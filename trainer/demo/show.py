@@ -51,7 +51,7 @@ def demo(
     console: bool = False,
 ) -> None:
     """With `console` and no `seconds`, it runs until it is interrupted."""
-    screen = Console(highlight=False, markup=False, soft_wrap=True)
+    screen = Console(highlight=False, markup=False)
     key = Ed25519PrivateKey.generate()  # never stored, so no real gateway trusts these models
     with ExitStack() as stack:
         if out:
@@ -74,7 +74,7 @@ def demo(
 
             fleet = Fleet(settings, key, f"{STATION}/{GATEWAY}")
             url = stack.enter_context(serving(fleet, folder / "field", folder / "models", key))
-            screen.print(f"Console: {url}\nPress Ctrl-C to end.")
+            screen.print(f"Console: {url}\nPress Ctrl-C to end.", soft_wrap=True)
             stack.enter_context(opened(url))
         _play(link, board, seconds or (float("inf") if console else _SECONDS), screen)
     if not board.counts:
@@ -83,8 +83,8 @@ def demo(
     if out:
         screen.print(f"Models, reports and the gateway's config are in {out}. To run a bundle:")
         files = f"{out / 'valve.vwb'} {out / 'valve.csv'}"
-        screen.print(f"  valvewatch predict {files} --trust {public_line(key)}")
-    screen.print(f"\n{_NEXT}")
+        screen.print(f"  valvewatch predict {files} --trust {public_line(key)}", soft_wrap=True)
+    screen.print(f"\n{_NEXT}", soft_wrap=True)
 
 
 @contextmanager
@@ -157,7 +157,8 @@ def _gateway(folder: Path, settings: MqttSettings, key: Ed25519PrivateKey) -> It
 def _play(link: Link, board: Board, seconds: float, screen: Console) -> None:
     plant = Plant(link.publish, min(seconds / len(SCENES), _LONGEST_SCENE_S))
     due = began = time.monotonic()
-    with suppress(KeyboardInterrupt), Live(console=screen, auto_refresh=False) as live:
+    live = Live(console=screen, auto_refresh=False, transient=True)
+    with suppress(KeyboardInterrupt), live:
         while due - began < seconds - STEP_S:
             scene = plant.scene
             plant.step()
@@ -166,5 +167,6 @@ def _play(link: Link, board: Board, seconds: float, screen: Console) -> None:
             due += STEP_S
             time.sleep(max(due - time.monotonic(), 0))
             for line in board.news():
-                screen.print(line)
+                screen.print(line, soft_wrap=True)
             live.update(board.table(plant.scene), refresh=True)
+    screen.print(board.table(plant.scene))
