@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# With a wheelhouse beside this file, nothing is fetched.
-OFFLINE := $(if $(wildcard wheelhouse/workstation),--no-index --find-links wheelhouse/workstation)
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(OFFLINE)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# With a wheelhouse beside this file, the demo fetches nothing.
+$(VENV)/.workstation: PIP += $(if $(wildcard wheelhouse/workstation),--no-index -f wheelhouse/workstation)
 
+.DEFAULT_GOAL := demo
 .PHONY: demo test lint bench wheelhouse arm-roots fuzz
 
 demo: $(VENV)/.workstation

@@ -29,7 +29,7 @@ def velocity_band_hz(rate_hz: float) -> tuple[float, float]:
 
 def mean(signal: Floats) -> Floats:
     """(..., samples) -> (..., 1). A product with a column is several times quicker than a sum."""
-    return signal @ _even_weights(signal.shape[-1])
+    return signal @ _even_weights(signal.shape[-1], signal.dtype)
 
 
 def centre(signal: Floats) -> Floats:
@@ -38,8 +38,8 @@ def centre(signal: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def _even_weights(n: int) -> Floats:
-    return np.full((n, 1), 1 / n, np.float32)
+def _even_weights(n: int, dtype: "np.dtype[np.floating]") -> Floats:
+    return np.full((n, 1), 1 / n, np.result_type(dtype, np.float32))
 
 
 def dot(a: Floats, b: Floats) -> Floats:
