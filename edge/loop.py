@@ -15,7 +15,7 @@ class Loop:
     """It belongs to the thread that made it."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
         self._owner = threading.get_ident()
         self._stopping = False
 

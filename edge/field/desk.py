@@ -32,7 +32,7 @@ _ID = re.compile(rb'"id": ?"([0-9a-f]{16})"')
 class Desk:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
         self._lock = threading.Lock()
         self._upload: tuple[str, bytearray] | None = None
         self._complaints = Allowance(per_s=1, burst=20)

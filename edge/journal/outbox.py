@@ -32,7 +32,7 @@ class Outbox:
     def __init__(self, path: Path, max_bytes: int, link: Link, base_topic: str) -> None:
         self._keeper = Keeper(path, max_bytes)
         self._link, self._base_topic = link, base_topic
-        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
         self._entries: list[Entry] = []
         self._saved: dict[str, str] = {}
         self._session = 0

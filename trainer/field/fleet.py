@@ -34,7 +34,7 @@ class Fleet:
         if only is not None:
             split_address(only)
         self._key, self._only = key, only
-        self._waiting: dict[str, queue.SimpleQueue[c.Reply]] = {}
+        self._waiting: dict[str, queue.Queue[c.Reply]] = {}
         self._heard = threading.Event()
         self._settled_at = 0.0
         self.statuses: dict[str, Status] = {}
@@ -97,7 +97,7 @@ class Fleet:
         if not (status and status.online and status.nonce):
             raise ValvewatchError(f"{address} is offline")
         request = c.Request(id=secrets.token_hex(8), to=address, nonce=status.nonce, action=action)
-        replies = self._waiting[request.id] = queue.SimpleQueue()
+        replies = self._waiting[request.id] = queue.Queue()
 
         def on_answer(accepted: bool) -> None:
             if not accepted:
