@@ -34,6 +34,7 @@ _RETRY_S = (0.1, 5.0)
 _MAX_IN_FLIGHT = 100
 _MAX_PACKET_BYTES = 16 * 2**20
 _UNSUPPORTED_PROTOCOL = 132
+_HUNG_UP = r"EOF|reset by peer|Broken pipe|was closed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +164,9 @@ class Link:
             cause = self._refusal or "the connection was closed"
             if re.search(r"alert (unknown ca|.*certificate)", cause):
                 cause = f"it refused our client certificate ({cause})"
+            elif self._tls and not was_up and re.search(_HUNG_UP, cause):
+                # Under TLS 1.3 the broker's reset may overtake the alert that gives its reason.
+                cause = f"it probably refused our client certificate, or wants one ({cause})"
             problem = f"{'lost' if was_up else 'cannot connect to'} {self._settings.url}: {cause}"
             if problem != self.problem:
                 log.warning("%s", problem)

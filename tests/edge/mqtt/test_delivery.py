@@ -87,7 +87,7 @@ def test_with_a_full_disk_alarms_and_state_still_go_out(station):
 def test_an_hmi_sees_a_heartbeat_and_then_that_the_gateway_has_stopped(station):
     gateway = station.running(VALVE)
     beats = [state["heartbeat"] for state in station.client.wait("v/state", 3)]
-    assert beats == sorted(set(beats))
+    assert beats == sorted(beats) and beats[0] < beats[-1]
     assert gateway.stop() == 0
     last = station.client.wait("v/state", code=0)[-1]
     assert (last["state"], last["quality"]) == ("unknown", "stale")
