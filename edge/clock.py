@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from edge.errors import ValvewatchError
 
+CLOCK_SLACK_S = 5.0  # a time stamp further ahead than this has no known age
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 

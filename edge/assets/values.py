@@ -5,11 +5,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edge.clock import Allowance, instant, utc_text
+from edge.clock import CLOCK_SLACK_S, Allowance, instant, utc_text
 from edge.names import fold
 from edge.sources.base import MAX_COLUMNS, Row, SourceSettings
-
-_CLOCK_SLACK_S = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +28,7 @@ class SourceValues:
         self._saving = Allowance(per_s=1 / 60, burst=5)  # slow values at once, fast ones rarely
         for name, value, time in json.loads(saved or "[]"):
             at = instant(time)
-            if at is not None and at <= now + _CLOCK_SLACK_S:  # else the clock was set back
+            if at is not None and at <= now + CLOCK_SLACK_S:  # else the clock was set back
                 self.values[fold(name)] = _Value(name, value, at)
                 self.at = max(at, self.at or at)
 

@@ -3,14 +3,13 @@
 import json
 from typing import Any
 
-from edge.clock import instant
+from edge.clock import CLOCK_SLACK_S, instant
 from edge.names import fold
 from edge.sources.base import MAX_COLUMNS, Delivery, Row, SourceSettings
 from edge.sources.subscribed import SubscribedSource, Topic
 
 MAX_DEPTH = 8
 MAX_TEXT = 200
-_CLOCK_SLACK_S = 5.0
 
 
 class Settings(SourceSettings):
@@ -59,7 +58,7 @@ class MqttRowSource(SubscribedSource):
             return [Row(values, arrived)]
         stamps = (instant(v) for key, v in values.items() if fold(key) in ("time", "timestamp"))
         at = next(stamps, None)
-        known = at is not None and at <= arrived + _CLOCK_SLACK_S
+        known = at is not None and at <= arrived + CLOCK_SLACK_S
         return [Row(values, at if known else None, live=False)]
 
     def _values(self, payload: bytes) -> dict[str, object]:
