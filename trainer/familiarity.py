@@ -12,13 +12,13 @@ LIMIT_QUANTILE = 0.99
 _SHRINKAGE = 0.3  # of the correlations, towards none
 
 
-def whitening(scores: NDArray[np.float64], prior_examples: int = 0) -> NDArray[np.float64]:
+def whitening(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """(measures, measures), which decorrelates the standard `scores` (n, measures).
 
-    No variance counts as less than 1. Uncorrelated `prior_examples` shrink a small sample more.
+    No variance counts as less than 1.
     """
     moments = scores.T @ scores / len(scores)
-    covariance = (1 - _SHRINKAGE) * len(scores) / (len(scores) + prior_examples) * moments
+    covariance = (1 - _SHRINKAGE) * moments
     np.fill_diagonal(covariance, np.maximum(moments.diagonal(), 1))
     return np.linalg.inv(np.linalg.cholesky(covariance)).T
 

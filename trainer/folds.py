@@ -49,20 +49,13 @@ def assign_folds(
     shares = counts.reshape(n_units, n_classes) / np.maximum(np.bincount(labels), 1)
     # Weighty units go first, roughly, so that the seed still matters.
     weight = shares[order].max(axis=1) * rng.uniform(0.5, 1, len(order))
-    order = order[np.argsort(-weight)]
-    fold_of[order] = spread(shares[order], folds)
+    held = np.zeros((folds, n_classes))
+    for unit in order[np.argsort(-weight)]:  # to the fold with least of its classes, then of all
+        fold_of[unit] = np.argmin(held @ (shares[unit] + 1e-9))
+        held[fold_of[unit]] += shares[unit]
     used = np.unique(fold_of[free])
     fold_of[free] = rng.permutation(len(used))[np.searchsorted(used, fold_of[free])]
     return fold_of[units]
-
-
-def spread(shares: NDArray[np.float64], folds: int) -> NDArray[np.intp]:
-    """Each of (units, classes) in turn joins the fold with least of its classes, then of all."""
-    held, fold_of = np.zeros((folds, shares.shape[1])), np.empty(len(shares), np.intp)
-    for unit, own in enumerate(shares):
-        fold_of[unit] = np.argmin(held @ (own + 1e-9))
-        held[fold_of[unit]] += own
-    return fold_of
 
 
 def sample(labels: NDArray[np.intp], most: int, seed: int) -> NDArray[np.intp]:

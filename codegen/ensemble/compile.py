@@ -12,7 +12,7 @@ from codegen.ensemble.gate import CHECK_WINDOWS, LEAST_AGREEMENT, agreement, dis
 from codegen.ensemble.store import ENSEMBLE_FILE, random_places, read_store
 from codegen.modeldir import Recipe, read_arrays, read_recipe
 from codegen.packing import Contents, npz_bytes
-from edge.ensemble.familiarity import HEALTHY, Familiarity
+from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
 from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE
@@ -31,7 +31,7 @@ def compile_model(model_dir: Path) -> Contents:
     front_end, rng = FrontEnd.of(spec), np.random.default_rng(0)
     files = {FAMILIARITY_FILE: (model_dir / FAMILIARITY_FILE).read_bytes()}
     healthy = read_arrays(
-        model_dir / FAMILIARITY_FILE, lambda **arrays: Familiarity.from_arrays(arrays, HEALTHY)
+        model_dir / FAMILIARITY_FILE, lambda **arrays: BandFamiliarity.from_arrays(arrays, HEALTHY)
     )
 
     def sample(count: int) -> list[Floats]:

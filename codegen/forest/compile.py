@@ -11,7 +11,7 @@ from codegen.forest.toolchain import compile_library, table_source, targets
 from codegen.forest.trees import FOREST_FILE, Trees
 from codegen.modeldir import SPEC_FILE, read_arrays, read_recipe, read_record
 from codegen.packing import Contents
-from edge.forest.familiarity import Familiarity
+from edge.forest.familiarity import RowFamiliarity
 from edge.forest.native import VOTES_PER_TREE, library_name
 from edge.forest.spec import (
     FAMILIARITY_FILE,
@@ -37,7 +37,7 @@ _PREFACE = """\
 def compile_model(model_dir: Path) -> Contents:
     recipe, spec = read_recipe(model_dir), read_record(model_dir / SPEC_FILE, ForestSpec)
     read_record(model_dir / KNOWN_ANSWERS_FILE, KnownAnswers)
-    read_arrays(model_dir / FAMILIARITY_FILE, Familiarity)
+    read_arrays(model_dir / FAMILIARITY_FILE, RowFamiliarity)
     files = {
         name: (model_dir / name).read_bytes() for name in (FAMILIARITY_FILE, KNOWN_ANSWERS_FILE)
     }

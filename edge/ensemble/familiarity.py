@@ -14,7 +14,7 @@ HEALTHY, ANY = "healthy", "any"
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class BandFamiliarity:
     """Mahalanobis distance, in units of the limit."""
 
     mean: Floats  # (levels,)

@@ -8,7 +8,7 @@ from edge.bundles.bundle import Bundle
 from edge.domain.decision import NO_CLASS, Quality, Verdict, cheapest
 from edge.domain.evidence import Distance, Evidence, MemberVote
 from edge.domain.observations import Observation
-from edge.ensemble.familiarity import ANY, HEALTHY, Familiarity
+from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
 from edge.ensemble.spec import (
@@ -37,11 +37,11 @@ class EnsembleModel:
         self._costs = bundle.manifest.classes.cost_matrix
         self._front_end = FrontEnd.of(self.spec)
         arrays = bundle.arrays(FAMILIARITY_FILE)
-        self._healthy = Familiarity.from_arrays(arrays, HEALTHY)
+        self._healthy = BandFamiliarity.from_arrays(arrays, HEALTHY)
         self._healthy_of = lru_cache(maxsize=2)(self._healthy.of_channels)
         self._graph = None
         if not bundle.manifest.baseline:
-            self._any = Familiarity.from_arrays(arrays, ANY)
+            self._any = BandFamiliarity.from_arrays(arrays, ANY)
             self._scaling = Scaling(**bundle.arrays(SCALING_FILE))
             self._graph = Graph(bundle.read(GRAPH_FILE))
 

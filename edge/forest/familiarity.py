@@ -33,7 +33,7 @@ def standard_scores(
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class RowFamiliarity:
     """A row is familiar if each column is within bounds and the whole is near some class."""
 
     bounds: NDArray[np.float64]  # (2, columns); a constant column's are equal

@@ -7,7 +7,7 @@ from edge.bundles.bundle import Bundle
 from edge.domain.decision import NO_CLASS, QUALITIES, Quality, Verdict, Verdicts, cheapest
 from edge.errors import ValvewatchError
 from edge.forest.evidence import Explainer
-from edge.forest.familiarity import Familiarity
+from edge.forest.familiarity import RowFamiliarity
 from edge.forest.history import with_histories, with_history
 from edge.forest.native import CompiledForest, library_name, this_platform
 from edge.forest.spec import FAMILIARITY_FILE, KNOWN_ANSWERS_FILE, ForestSpec, KnownAnswers
@@ -27,7 +27,7 @@ class ForestModel:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         spec = ForestSpec.model_validate(bundle.manifest.spec)
-        self.familiarity = self._as_trained = Familiarity(**bundle.arrays(FAMILIARITY_FILE))
+        self.familiarity = self._as_trained = RowFamiliarity(**bundle.arrays(FAMILIARITY_FILE))
         self._known = KnownAnswers.model_validate_json(bundle.read(KNOWN_ANSWERS_FILE)).rows
         if spec.version == 1:
             spec, self.familiarity = upgraded(spec, self.familiarity, self._known)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from edge.forest.familiarity import Familiarity
+from edge.forest.familiarity import RowFamiliarity
 from edge.forest.spec import ForestSpec, KnownAnswer
 from edge.valve.columns import MOST_GRADES, InputColumn
 from edge.valve.encoding import SENTINELS, encode_number
@@ -13,8 +13,8 @@ _GAPS_IF_OPTIONAL = 2  # among two dozen known rows, which are a sample of the t
 
 
 def upgraded(
-    spec: ForestSpec, familiarity: Familiarity, known: Sequence[KnownAnswer]
-) -> tuple[ForestSpec, Familiarity]:
+    spec: ForestSpec, familiarity: RowFamiliarity, known: Sequence[KnownAnswer]
+) -> tuple[ForestSpec, RowFamiliarity]:
     columns, bounds = [], familiarity.bounds.copy()
     for at, column in enumerate(spec.columns):
         sample = [row.values[at] for row in known[:-1]]  # the last row's gaps were made up

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.ensemble.familiarity import Familiarity
+from edge.ensemble.familiarity import BandFamiliarity
 from edge.pump.arrays import Floats, Indices
 from trainer.familiarity import LIMIT_FOLDS, LIMIT_QUANTILE, held_out_distances, whitening
 
@@ -15,7 +15,7 @@ _MOST_WIDENING = 2.0
 _LEAST_DEVIATION = 0.02  # 0.1 dB
 
 
-def fit_familiarity(levels: Floats, recording: Indices, margin: float = 1.0) -> Familiarity:
+def fit_familiarity(levels: Floats, recording: Indices, margin: float = 1.0) -> BandFamiliarity:
     """From (windows, channels, bands), in time order within each recording.
 
     The limit comes from stretches of time held out in turn. With enough recordings it widens to
@@ -39,9 +39,9 @@ def _limit(levels: Floats, folds: Indices) -> float:
     return float(max(high, _LEAST_HEADROOM * typical))
 
 
-def _fit(levels: Floats) -> Familiarity:
+def _fit(levels: Floats) -> BandFamiliarity:
     levels = levels.reshape(len(levels), -1)
     mean = levels.mean(axis=0, dtype=np.float64)
     deviation = np.maximum(levels.std(axis=0, dtype=np.float64), _LEAST_DEVIATION)
     matrix = whitening((levels - mean) / deviation) / deviation[:, None]
-    return Familiarity(mean.astype(np.float32), matrix.astype(np.float32))
+    return BandFamiliarity(mean.astype(np.float32), matrix.astype(np.float32))

@@ -10,7 +10,7 @@ from codegen.ensemble.store import ENSEMBLE_FILE, RunningStretch
 from codegen.modeldir import DATA_FILE, DATA_INDEX_FILE, SPEC_FILE, Stored
 from edge.domain.calibration import Calibration
 from edge.domain.decision import NO_CLASS, Classes
-from edge.ensemble.familiarity import ANY, HEALTHY, Familiarity
+from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.spec import FAMILIARITY_FILE, SCALING_FILE, EnsembleSpec
 from edge.errors import ValvewatchError
@@ -119,7 +119,7 @@ def _describe(
     )
 
 
-def _test_baseline(holdout: Holdout, saved: Familiarity, results: PumpResult) -> PumpResult:
+def _test_baseline(holdout: Holdout, saved: BandFamiliarity, results: PumpResult) -> PumpResult:
     split, sensitivity = holdout.split, holdout.sensitivity(saved)
     outcome = holdout.outcome(np.zeros_like(holdout.part))
     results = replace(results, outcome=outcome, sensitivity=sensitivity)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.fft import irfft, rfft, rfftfreq
 
 from edge.domain.decision import NO_CLASS, Classes, Quality
-from edge.ensemble.familiarity import Familiarity
+from edge.ensemble.familiarity import BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.pump.arrays import Floats, Indices
 from edge.pump.model import Signal
@@ -45,7 +45,7 @@ class Holdout:
     windows: Windows
     survey: Survey
     part: Indices
-    healthy: Mapping[int, Familiarity]  # by the part that it has not seen
+    healthy: Mapping[int, BandFamiliarity]  # by the part that it has not seen
 
     @classmethod
     def of(cls, split: Split, signal: Signal, classes: Classes, margin: float) -> Self:
@@ -84,7 +84,7 @@ class Holdout:
             names.tolist(),
         )
 
-    def sensitivity(self, saved: Familiarity) -> list[Sensitivity]:
+    def sensitivity(self, saved: BandFamiliarity) -> list[Sensitivity]:
         """Amplify one band of one channel at a time, in a baseline's held-out windows.
 
         `saved` has learned more and may be slower to notice, so it must notice too.

@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.ensemble.store import RunningStretch
 from edge.pump.arrays import Indices
-from trainer.folds import ALWAYS_TRAINS, lone_classes, spread
+from trainer.folds import ALWAYS_TRAINS, assign_folds, lone_classes
 from trainer.pump.windows import tile
 
 TEST = -2  # never used for a choice
@@ -88,13 +88,10 @@ def split_stretches(stretches: Sequence[RunningStretch], window: int, seed: int)
 
 def _parts(labels: Indices, units: Indices, lone: Sequence[int], seed: int) -> Indices:
     """Groups are few, so one that holds a `lone` class is still held out, without that class."""
-    has = np.zeros((units.max() + 1, labels.max() + 1))
-    has[units, labels] = ~np.isin(labels, lone)
-    scarcest = np.where(has, has.sum(axis=0), np.inf).min(axis=1)  # its rarest class's units
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(has.any(axis=1)))
-    order = order[np.argsort(scarcest[order], kind="stable")]
-    part_of = np.full(len(has), ALWAYS_TRAINS)
-    part_of[order] = spread(has[order], _FOLDS + int(scarcest.min() > _FOLDS))
+    usual, part_of = ~np.isin(labels, lone), np.full(units.max() + 1, ALWAYS_TRAINS)
+    fewest = min(len(set(units[labels == label])) for label in np.unique(labels[usual]))
+    count = _FOLDS + int(fewest > _FOLDS)
+    part_of[units[usual]] = assign_folds(labels[usual], units[usual], count, seed)
     part = part_of[units]
     part[part == _FOLDS] = TEST
     # Every class stays in training: one that a fold would remove whole is never held out.

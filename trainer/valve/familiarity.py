@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.forest.familiarity import WHITENING_GRID, Familiarity, standard_scores
+from edge.forest.familiarity import WHITENING_GRID, RowFamiliarity, standard_scores
 from trainer.familiarity import LIMIT_FOLDS, LIMIT_QUANTILE, held_out_distances, whitening
 from trainer.folds import ALWAYS_TRAINS, NO_GROUP, assign_folds, capped, split_units
 from trainer.valve.training_set import TrainingSet
@@ -22,7 +22,7 @@ _RAW_ALLOWANCE = 1.5  # beside its level, a single reading adds mostly noise
 _MOST_DRIFT_ALLOWANCE = 100.0
 
 
-def fit_familiarity(training: TrainingSet, rows: NDArray[np.intp]) -> Familiarity:
+def fit_familiarity(training: TrainingSet, rows: NDArray[np.intp]) -> RowFamiliarity:
     """Fit on `rows`. The limit comes from groups or stretches that a fit has not seen."""
     seed, baseline = training.options.seed, len(training.classes.names) == 1
     some = capped(training.labels, rows, _MOST_ROWS_A_CLASS, seed)
@@ -56,15 +56,15 @@ def fit_familiarity(training: TrainingSet, rows: NDArray[np.intp]) -> Familiarit
     return replace(model, limit=np.array(margin * limit))
 
 
-def unfamiliar_rows(model: Familiarity, features: NDArray[np.float32]) -> NDArray[np.bool_]:
+def unfamiliar_rows(model: RowFamiliarity, features: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.concatenate([model.unfamiliar(part) for part in _chunks(model, features)])
 
 
-def _chunks(model: Familiarity, items: NDArray[Any]) -> list[NDArray[Any]]:
+def _chunks(model: RowFamiliarity, items: NDArray[Any]) -> list[NDArray[Any]]:
     return np.array_split(items, 1 + len(items) * model.centre.size // 2**18)
 
 
-def _nearest(model: Familiarity, values: NDArray[np.float32]) -> NDArray[np.float64]:
+def _nearest(model: RowFamiliarity, values: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.concatenate([model.distances(part).min(axis=0) for part in _chunks(model, values)])
 
 
@@ -97,7 +97,7 @@ def _fit(
     labels: NDArray[np.intp],
     allowance: NDArray[np.float64],
     bounds: NDArray[np.float64],
-) -> Familiarity:
+) -> RowFamiliarity:
     members = [values[labels == label] for label in np.unique(labels)]
     measures = [part[:, : len(allowance)].astype(np.float64) for part in members]
     sizes = np.array([len(part) for part in members])[:, None]
@@ -116,8 +116,8 @@ def _fit(
     pooled = np.where(pooled > 0, pooled, np.where(spare > 0, spare**2, 1.0))
     scale = np.sqrt((squares + _PRIOR_ROWS * pooled) / (sizes + _PRIOR_ROWS)) * allowance
     matrices = [
-        whitening(standard_scores(part, middle, spread), prior_examples=len(allowance))
+        whitening(standard_scores(part, middle, spread))
         for part, middle, spread in zip(members, centre, scale, strict=True)
     ]
     on_grid = np.rint(np.array(matrices) * WHITENING_GRID) / WHITENING_GRID
-    return Familiarity(bounds, centre, scale, on_grid, np.array(np.inf))
+    return RowFamiliarity(bounds, centre, scale, on_grid, np.array(np.inf))

@@ -10,7 +10,7 @@ from codegen.forest.trees import FOREST_FILE
 from codegen.modeldir import SPEC_FILE, Stored
 from edge.domain.decision import NO_CLASS, Classes, Quality, cheapest
 from edge.errors import ValvewatchError
-from edge.forest.familiarity import Familiarity
+from edge.forest.familiarity import RowFamiliarity
 from edge.forest.history import with_history
 from edge.forest.spec import (
     FAMILIARITY_FILE,
@@ -62,7 +62,7 @@ class _Holdout:
 
     train: NDArray[np.intp]
     test: NDArray[np.intp]
-    familiarity: Familiarity
+    familiarity: RowFamiliarity
     quality: NDArray[np.intp]  # of each test row
 
 
@@ -188,7 +188,7 @@ def _strays_in_words(data: Dataset, training: TrainingSet) -> list[str]:
     return lines
 
 
-def _blind_spots(spec: ForestSpec, familiarity: Familiarity, result: ValveResult) -> list[str]:
+def _blind_spots(spec: ForestSpec, familiarity: RowFamiliarity, result: ValveResult) -> list[str]:
     names = ", ".join(insensitive_columns(spec, result.sensitivity))
     slow = f"A slow change of several times the healthy range can pass for normal in {names}."
     return ([slow] if names else []) + [
@@ -273,7 +273,7 @@ def _in_level_order(training: TrainingSet, preparation: Preparation) -> Training
 
 
 def _known_answers(
-    data: Dataset, spec: ForestSpec, familiarity: Familiarity, forest: CSERFClassifier | None
+    data: Dataset, spec: ForestSpec, familiarity: RowFamiliarity, forest: CSERFClassifier | None
 ) -> KnownAnswers:
     """Rows of every class, the last with gaps, answered by Python and not by the C."""
     usable = np.flatnonzero(~np.isnan(data.raw).all(axis=1))

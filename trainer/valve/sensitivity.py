@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.forest.familiarity import Familiarity
+from edge.forest.familiarity import RowFamiliarity
 from edge.forest.spec import ForestSpec
 from edge.valve.columns import InputColumn
 from trainer.sensitivity import (
@@ -24,7 +24,7 @@ _MOST_WORK = 40_000  # columns tried, times the features that each trial runs th
 
 
 def column_sensitivity(
-    spec: ForestSpec, models: Sequence[Familiarity], held_out: NDArray[np.float32]
+    spec: ForestSpec, models: Sequence[RowFamiliarity], held_out: NDArray[np.float32]
 ) -> list[Sensitivity]:
     """Shift one number column at a time in the `held_out` features. All `models` must notice.
 

@@ -8,7 +8,7 @@ import soundfile
 from codegen.build import build
 from codegen.modeldir import read_recipe
 from tests.trainer.report.pages import assert_no_figure_for
-from trainer.inference import predict
+from trainer.inference import evaluate, open_model, predict
 from trainer.pump import designs
 from trainer.pump.options import PumpOptions
 from trainer.pump.simulator import simulate_pump, simulate_state
@@ -24,9 +24,11 @@ def recorded(folder, state, seconds, seed, group=None):
     return Entry(path, state, group, unit="m/s2")
 
 
-def test_quick_training_is_good_on_held_out_runs_but_not_perfect(pump):
+def test_quick_training_is_good_on_held_out_runs_but_not_perfect(pump, tmp_path):
+    # The test fifth is four runs, whose score turns on which they are. Twenty new ones do not.
+    fresh = evaluate(open_model(pump.bundle), simulate_pump(tmp_path / "fresh", seed=77))
+    assert fresh.macro_f1_most_probable > 0.85
     found = json.loads((pump.model_dir / "metrics.json").read_text())["evaluation"]
-    assert found["most_probable"]["macro_f1"] > 0.85
     assert 0.85 < found["combinations"]["coach"]["macro_f1"] < 1
     stretches = json.loads((pump.model_dir / "split.json").read_text())
     assert len({(stretch["group"], stretch["part"]) for stretch in stretches}) == 20
