@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -48,26 +48,19 @@ trust_option = click.option(
 @click.command()
 @click.argument("bundle", type=FILE)
 @click.argument("file", type=FILE)
-@click.option("--rate", type=POSITIVE, metavar="HZ", help="The file's rate, if it does not say.")
+@click.option(
+    "--rate", "rate_hz", type=POSITIVE, metavar="HZ", help="The file's rate, if it does not say."
+)
 @click.option("--channels", metavar="A,B", callback=comma_list, help="By name, or position from 0.")
 @click.option("--unit", metavar="UNIT", help="The file's unit, such as g, if it does not say.")
 @trust_option
 @read_options
-def predict(
-    bundle: Path,
-    file: Path,
-    rate: float | None,
-    channels: tuple[str, ...] | None,
-    unit: str | None,
-    trust: tuple[str, ...],
-    reading: "ReadOptions",
-) -> None:
+def predict(bundle: Path, trust: tuple[str, ...], reading: "ReadOptions", **entry: Any) -> None:
     """Diagnose each row or window of a file, as CSV on stdout."""
     from trainer import inference
     from trainer.readers import Entry
 
-    entry = Entry(file, rate_hz=rate, channels=channels, unit=unit)
-    verdicts = inference.predict(inference.open_model(bundle, trust), entry, reading)
+    verdicts = inference.predict(inference.open_model(bundle, trust), Entry(**entry), reading)
     inference.write_verdicts(verdicts, sys.stdout.buffer)
 
 

@@ -1,6 +1,6 @@
 """`demo`."""
 
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,16 +15,10 @@ from trainer.cli.options import NEW_PATH, POSITIVE
 @click.option("--broker", metavar="URL", help="Use this broker, and not an embedded one.")
 @click.option("--allow-plaintext", is_flag=True, help="Allow mqtt:// to another host.")
 @click.option("--console", is_flag=True, help="Open the console on the demo's fleet.")
-def demo(
-    seconds: float | None,
-    out: Path | None,
-    broker: str | None,
-    allow_plaintext: bool,
-    console: bool,
-) -> None:
+def demo(broker: str | None, allow_plaintext: bool, **given: Any) -> None:
     """Run the whole chain on synthetic data, and watch the diagnoses."""
     from edge.mqtt.settings import MqttSettings
     from trainer.demo import run
 
     settings = MqttSettings(url=broker, allow_plaintext=allow_plaintext) if broker else None
-    run.demo(seconds, out, settings, console)
+    run.demo(broker=settings, **given)

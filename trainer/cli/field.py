@@ -1,7 +1,7 @@
 """The field loop: `pull`, `capture`, `retrain`, `deploy` and `rollback`."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,15 +37,10 @@ def fleet_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def gathered(config: Path | None, gateway: str | None, **given: Any) -> None:
         from edge.mqtt.settings import MqttSettings
+        from trainer.field.connection import open_fleet
 
         mqtt = {key: value for key in MqttSettings.model_fields if (value := given.pop(key, None))}
-
-        def connect() -> "Fleet":
-            from trainer.field.connection import open_fleet
-
-            return open_fleet(config, mqtt, gateway)
-
-        command(connect=connect, **given)
+        command(connect=partial(open_fleet, config, mqtt, gateway), **given)
 
     return gathered
 
@@ -98,21 +93,12 @@ def capture(asset: str, connect: Connect) -> None:
 )
 @quick_option
 @trust_option
-def retrain(
-    model_dir: Path,
-    manifests: tuple[Path, ...],
-    out: Path,
-    running: Path | None,
-    quick: bool,
-    trust: tuple[str, ...],
-) -> None:
+def retrain(running: Path | None, trust: tuple[str, ...], **given: Any) -> None:
     """Learn from newly labelled captures, and say which model to keep."""
     from trainer.inference import open_model
     from trainer.retraining import retrain as retrain_model
 
-    result = retrain_model(
-        model_dir, manifests, out, quick, open_model(running, trust) if running else None
-    )
+    result = retrain_model(**given, running=open_model(running, trust) if running else None)
     click.echo("\n".join(result.lines()))
 
 

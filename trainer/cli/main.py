@@ -13,12 +13,12 @@ def main() -> None:
     """Train, build and deploy fault diagnosis for converter valves and cooling pumps."""
 
 
-@main.group()
+@main.group(commands={"valve": valve.simulate_valve, "pump": pump.simulate_pump})
 def simulate() -> None:
     """Write labelled synthetic data."""
 
 
-@main.group()
+@main.group(commands={"valve": valve.train_valve, "pump": pump.train_pump})
 def train() -> None:
     """Fit a model and write a model directory with its report."""
 
@@ -38,8 +38,3 @@ for command in (
     console.console,
 ):
     main.add_command(command)
-
-simulate.add_command(valve.simulate_valve, "valve")
-train.add_command(valve.train_valve, "valve")
-simulate.add_command(pump.simulate_pump, "pump")
-train.add_command(pump.train_pump, "pump")

@@ -24,7 +24,7 @@ def comma_list(_: click.Context, __: click.Parameter, text: str | None) -> tuple
 
 
 def train_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes `out`, `seed`, `quick` and `classes` to a `train` command."""
+    """Passes `out`, `seed`, `quick`, `asset` and `classes` to a `train` command."""
 
     @click.option("--out", type=NEW_PATH, required=True, metavar="DIR", help="New model directory.")
     @click.option("--normal", metavar="NAME", help="The healthy class, if not called normal or ok.")
@@ -35,6 +35,7 @@ def train_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--baseline", is_flag=True, help="Take unlabelled data as healthy.")
     @seed_option
     @quick_option
+    @click.option("--asset", metavar="NAME", help="The machine, for the report's heading.")
     @wraps(command)
     def gathered(**given: Any) -> None:
         from edge.basics.files import require_empty

@@ -31,7 +31,6 @@ def simulate_pump(out: Path, runs: int, seconds: float, seed: int) -> None:
 @click.command()
 @click.argument("manifest", type=FILE)
 @train_options
-@click.option("--asset", metavar="NAME", help="The machine, for the report's heading.")
 @click.option(
     "--rate",
     "rate_hz",

@@ -26,7 +26,6 @@ from trainer.cli.reading import read_options
     help="Add each measurement's level and trend over the last N rows.",
 )
 @train_options
-@click.option("--asset", metavar="NAME", help="The machine, for the report's heading.")
 @click.option("--criterion", type=click.Choice(["cost", "paper"]), help="How splits are chosen.")
 @click.option("--vote", type=click.Choice(["average", "majority"]), help="How trees are combined.")
 @click.option(
