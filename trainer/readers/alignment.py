@@ -52,7 +52,7 @@ def align(readings: pl.DataFrame, log: ReadLog) -> pl.DataFrame:
     return readings.with_columns(hold_s=pl.col("tag").replace_strict(paces["tag"], holds))
 
 
-def standing(readings: pl.DataFrame, rows: pl.DataFrame, log: ReadLog) -> NDArray[np.int64]:
+def forward_fill(readings: pl.DataFrame, rows: pl.DataFrame, log: ReadLog) -> NDArray[np.int64]:
     """For each of `rows`, the `nth` of the one tag's reading that stands then; -1 if none does."""
     times, assets, hold_s = rows["time"].to_numpy(), rows["asset"].to_numpy(), readings["hold_s"][0]
     read = readings["row"].to_numpy()

@@ -11,7 +11,7 @@ from edge.basics.names import fold
 from edge.domain.channels import Channel
 from trainer.readers.grid import SpectrumError, Track
 from trainer.readers.headings import Heading
-from trainer.readers.rates import SECONDS, Axis, rate_of_step, survey
+from trainer.readers.rates import SECONDS, Axis, measure_axis, rate_of_step
 
 BLOCK_VALUES = 1 << 20
 _FREQUENCY = re.compile(r"f|hz|(?:freq|frequency|frequencies|frequenz|频率|orders?)(?: k?hz)?")
@@ -77,7 +77,7 @@ def _as_axis(track: Track, position: int, heading: Heading, probe: NDArray[Any])
         return None
     size = max(BLOCK_VALUES // len(track.channels), _PROBE_SAMPLES)
     blocks = (track.read(i, min(i + size, track.samples)) for i in range(0, track.samples, size))
-    axis = survey(_finite(block[:, position]) for block in blocks)
+    axis = measure_axis(_finite(block[:, position]) for block in blocks)
     if is_frequency(heading) and (axis or (len(steps) and (steps > 0).all())):
         raise SpectrumError(f"{heading.name!r} is a frequency axis")
     # A slow sensor also creeps upward, but not on most samples, nor in the first column.

@@ -87,7 +87,7 @@ class Interpreter:
                 remarks: list[str] = []
                 stamps = parse_times(cells, lines, self.options.dates, remarks)
                 if 2 * stamps.count() > len(probe) * (1 - seen.count(Cell.MISSING) / len(seen)):
-                    remarks += _lost(_strays(cells, stamps, gaps), cells, lines, "no time")
+                    remarks += _lost(_unparsed(cells, stamps, gaps), cells, lines, "no time")
                     return Column(heading.name, None, "time", stamps.to_numpy(), (), tuple(remarks))
             column = None if Cell.NUMBER in seen else _categories(heading, [cells], gaps)
             few = column.categories[:1000] if column else ()
@@ -106,10 +106,10 @@ class Interpreter:
             cells = pl.concat([p.cast(pl.String) for p in pieces if p.dtype != pl.Float64])
             parsed, unit = parse_numbers(cells, written := lines.filter(is_text), self.notation)
             values[is_text] = parsed.to_numpy()
-            strays = _strays(cells, parsed, gaps)
-            if strays.any() and not is_measurement(values, cells.filter(strays).n_unique()):
+            unparsed = _unparsed(cells, parsed, gaps)
+            if unparsed.any() and not is_measurement(values, cells.filter(unparsed).n_unique()):
                 return None
-            remarks += _lost(strays, cells, written, "no number")
+            remarks += _lost(unparsed, cells, written, "no number")
         if (infinite := np.isinf(values)).any():
             remarks += _lost(pl.Series(infinite), pl.Series(values), lines, "an infinite value")
             values[infinite] = np.nan
@@ -119,11 +119,11 @@ class Interpreter:
         return Column(heading.name, heading.unit or unit, "number", values, (), tuple(remarks))
 
 
-def _lost(strays: pl.Series, cells: pl.Series, lines: pl.Series, cause: str) -> list[str]:
+def _lost(unparsed: pl.Series, cells: pl.Series, lines: pl.Series, cause: str) -> list[str]:
     return [
-        f"{counted(int(strays.sum()), 'cell')} with {cause} taken as missing "
+        f"{counted(int(unparsed.sum()), 'cell')} with {cause} taken as missing "
         f"(first {str(cells[row])[:40]!r} at line {lines[row]})"
-        for row in strays.arg_true().head(1)
+        for row in unparsed.arg_true().head(1)
     ]
 
 
@@ -143,7 +143,7 @@ def join_stamps(columns: Sequence[Column]) -> list[Column]:
     return [replace(c, values=stamps[c]) if c in stamps else c for c in columns]
 
 
-def _strays(cells: pl.Series, parsed: pl.Series, gaps: frozenset[str]) -> pl.Series:
+def _unparsed(cells: pl.Series, parsed: pl.Series, gaps: frozenset[str]) -> pl.Series:
     """The cells that were not understood, other than known words for a missing value."""
     failed = parsed.is_null() & cells.is_not_null()
     known = [cell for cell in cells.filter(failed).unique() if fold(cell) in gaps]

@@ -11,7 +11,7 @@ import polars as pl
 from edge.basics.names import fold
 from edge.errors import ValvewatchError
 from trainer.readers import limits, quality
-from trainer.readers.alignment import align, standing
+from trainer.readers.alignment import align, forward_fill
 from trainer.readers.columns import Column, Interpreter, is_measurement
 from trainer.readers.dates import from_serial, parse_times
 from trainer.readers.grid import as_text
@@ -89,7 +89,7 @@ def pivot(
         labels = [name for name in about if about[name] in roles["state"]]
         is_named = bool(roles["tag"] or roles["value"])
         is_alone = bool(roles["value"]) or roles["number"] == values
-        if not (is_alone and _take_turns(long, is_named) and _follows(long, labels, "time")):
+        if not (is_alone and _is_interleaved(long, is_named) and _follows(long, labels, "time")):
             log.remark(f"if column {tag.name!r} names each row's tag, say so with --tag")
             return None
     if long.is_empty():
@@ -132,7 +132,7 @@ def pivot(
         # Ignition has a column for each type of value, and fills one.
         cells = max((each[code] for each in split), key=lambda own: sum(p.count() for p in own))
         column = reader.column(Heading(heading.name, unit), cells, own_lines[code][0])
-        wide.append(column.take(standing(readings, rows, log)))
+        wide.append(column.take(forward_fill(readings, rows, log)))
     order = np.argsort(rows["time"].to_numpy(), kind="stable")
     return [column.take(order) for column in wide + carried]
 
@@ -176,7 +176,7 @@ def _time_tag_values(roles: Roles) -> tuple[Column, Column, list[Column]] | None
     return time, tag, roles["value"] or readings
 
 
-def _take_turns(long: pl.DataFrame, is_named: bool) -> bool:
+def _is_interleaved(long: pl.DataFrame, is_named: bool) -> bool:
     """Tags change about as often as in a random order, even if one is busiest. A state lasts."""
     rows, shares = long.height, long["tag"].unique_counts().to_numpy() / long.height
     is_even = long["time"].diff().round(3).drop_nulls().n_unique() == 1  # as in a wide table

@@ -73,12 +73,12 @@ class Axis:
 
 
 def even_rate(name: str, times_s: NDArray[np.float64]) -> float | None:
-    if (axis := survey([times_s])) is None or len(axis.gaps):
+    if (axis := measure_axis([times_s])) is None or len(axis.gaps):
         raise ValvewatchError(f"{name!r} is not evenly sampled; export it at a fixed rate")
     return rate_of_step(axis.step, axis.error)
 
 
-def survey(blocks: Iterable[NDArray[np.float64]]) -> Axis | None:
+def measure_axis(blocks: Iterable[NDArray[np.float64]]) -> Axis | None:
     """None unless the values rise evenly, apart from rounding and a few jumps."""
     start, span, steps, spread, is_whole = np.nan, 0.0, 0, 0.0, True
     position, usual = 0, np.inf
