@@ -3,7 +3,6 @@
 import json
 import sys
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +95,7 @@ def case(request, tmp_path_factory):
     family = FAMILIES[kind := request.param]
     inputs = Rows() if family.reads is InputType.ROWS else Vibration()
     case = Case(kind, inputs, tmp_path_factory.mktemp(kind))
-    options = import_module(family.trainer).OPTIONS(quick=True, **QUICK.get(kind, {}))
+    options = training.trainer_of(kind).OPTIONS(quick=True, **QUICK.get(kind, {}))
     training.train(kind, case.entries("normal", "first"), case.folder / "model", options)
     case.model = trainer.build(case.folder / "model", case.folder / "model.vwb").model
     return case

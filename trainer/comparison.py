@@ -83,7 +83,7 @@ def _newest(events: list[str], most: int) -> list[str]:
     return events[-count:] if count > 0 else []
 
 
-def lacking(healthy: Collection[bool]) -> Compared | None:
+def unmeasurable(healthy: Collection[bool]) -> Compared | None:
     """The result, unless the held-out input is partly `healthy` and partly not."""
     needs = {True: "false alarms", False: "misses"}
     if not (unmeasured := [name for side, name in needs.items() if side not in healthy]):
@@ -114,7 +114,7 @@ def compare(held: Sequence[Entry], running: Model, candidate: Model, classes: Cl
         ours, theirs = (np.hstack(own).mean(axis=1).tolist() for own in zip(*captures, strict=True))
         figures = ours[0], theirs[0], ours[1], theirs[1]
         events.append(EventCost(event, classes.names[true], true == 0, *figures))
-    return lacking({event.healthy for event in events}) or judge(events, classes)
+    return unmeasurable({event.healthy for event in events}) or judge(events, classes)
 
 
 def _mistakes(model: Model, entry: Entry, true: int, classes: Classes) -> np.ndarray:
@@ -127,17 +127,10 @@ def _mistakes(model: Model, entry: Entry, true: int, classes: Classes) -> np.nda
 
 
 def judge(events: Sequence[EventCost], classes: Classes) -> Compared:
-    healthy, faulty = (
-        np.mean(
-            [
-                [(e.running_wrong, e.running), (e.candidate_wrong, e.candidate)]
-                for e in events
-                if e.healthy == side
-            ],
-            axis=0,
-        ).tolist()
-        for side in (True, False)
-    )
+    own = [[(e.running_wrong, e.running), (e.candidate_wrong, e.candidate)] for e in events]
+    figures = np.array(own)  # (events, running or candidate, share of mistakes or cost)
+    is_healthy = np.array([event.healthy for event in events])
+    healthy, faulty = (figures[side].mean(axis=0).tolist() for side in (is_healthy, ~is_healthy))
     running, candidate = (
         Figures(false_alarms, misses, (alarm_cost + miss_cost) / 2)
         for (false_alarms, alarm_cost), (misses, miss_cost) in zip(healthy, faulty, strict=True)

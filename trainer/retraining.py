@@ -5,7 +5,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -26,7 +25,7 @@ from edge.errors import ValvewatchError
 from edge.field.cautions import lost_classes
 from edge.models.protocol import Model
 from trainer.classes import extend_classes
-from trainer.comparison import Compared, compare, hold_out, lacking, not_compared
+from trainer.comparison import Compared, compare, hold_out, not_compared, unmeasurable
 from trainer.field import review
 from trainer.field.review import Listed
 from trainer.progress import say
@@ -95,7 +94,7 @@ def retrain(
     recipe = read_recipe(model_dir)
     changes = _changes(recipe, [entry for path in manifests for entry in read_manifest(path)])
     with new_directory(out) as draft:
-        compared, assets = _try(model_dir, recipe, changes, quick, running)
+        compared, assets = _compare_held_out(model_dir, recipe, changes, quick, running)
         say("Training on everything")
         entries = [item.entry for item in changes.changed.values()]
         asset = field_assets(item.entry.file for item in changes.wanted.values())
@@ -127,7 +126,7 @@ def _changes(recipe: Recipe, entries: Sequence[Entry]) -> _Changes:
     digests = {item.entry.file: _digests(item) for item in listed}
     normal, assumed = recipe.classes.normal, _assumed(recipe, listed, digests)
     blank = {file for file, own in digests.items() if own and own[0] in assumed}
-    kept, warnings = review.screen(listed, normal, blank)
+    kept, warnings = review.filter_learnable(listed, normal, blank)
     wanted: dict[str, Listed] = {}
     for item in (item for item in kept if item.entry.label):
         first = wanted.setdefault(digests[item.entry.file][0], item).entry
@@ -152,7 +151,7 @@ def _changes(recipe: Recipe, entries: Sequence[Entry]) -> _Changes:
             f"nothing to learn: of {len(entries)} captures {unlabelled} have no label and "
             f"{len(wanted)} are in the model. {' '.join(warnings) or 'Fill in the label column.'}"
         )
-    warnings += review.questions(list(changed.values()), normal)
+    warnings += review.label_warnings(list(changed.values()), normal)
     return _Changes(
         wanted, changed, forget, unlabelled, tuple(sorted(assumed - forget)), tuple(warnings)
     )
@@ -174,7 +173,7 @@ def _assumed(recipe: Recipe, listed: Sequence[Listed], digests: dict[Path, list[
     return healthy if all(map(healthy.isdisjoint, labelled)) else set()
 
 
-def _try(
+def _compare_held_out(
     model_dir: Path, recipe: Recipe, changes: _Changes, quick: bool, running: Model | None
 ) -> tuple[Compared, tuple[str, ...]]:
     """Train without some events and compare on them. Also the assets that it holds for."""
@@ -187,44 +186,41 @@ def _try(
     chosen = hold_out(there, new, recipe.classes.normal)
     held = {digest: item for event in chosen for digest, item in events[event].items()}
     normal = fold(recipe.classes.normal)
-    healthy = [item for item in held.values() if fold(item.entry.label or "") == normal]
-    faulty = [item for item in held.values() if fold(item.entry.label or "") != normal]
-    if unknown := lacking([True] * len(healthy) + [False] * len(faulty)):
+    assets = defaultdict[bool, set[str | None]](set)  # by whether the capture is healthy
+    for item in held.values():
+        assets[fold(item.entry.label or "") == normal].add(field_assets([item.entry.file]))
+    if unknown := unmeasurable(assets):
         return unknown, ()
     say(f"Trying the recipe with {len(chosen)} event(s) held out")
-    classes = extend_classes(
-        recipe.classes, [item.entry.label for item in changes.changed.values()]
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        rest = [item.entry for digest, item in changes.changed.items() if digest not in held]
-        trial = partial(_trial, model_dir, quick)
-        try:
-            candidate = trial(rest, changes.forget | held.keys(), Path(scratch, "new"))
-            if not running and (seen := _head_start(recipe, held.keys() - changes.changed.keys())):
-                running = trial([], seen, Path(scratch, "old"))
-        except ValvewatchError as error:  # too little may be left
-            return not_compared(f"with events held out, {error}"), ()
-        running = running or _built(model_dir, Path(scratch))
+    classes = extend_classes(recipe.classes, [own.entry.label for own in changes.changed.values()])
+    rest = [item.entry for digest, item in changes.changed.items() if digest not in held]
+    seen = _withheld_from_running(recipe, held.keys() - changes.changed.keys())
+    try:
+        candidate = _trial(model_dir, rest, changes.forget | held.keys(), quick)
+        if seen and not running:
+            running = _trial(model_dir, [], seen, quick)
+    except ValvewatchError as error:  # too little may be left
+        return not_compared(f"with events held out, {error}"), ()
+    running = running or _built(model_dir)
     compared = compare([item.entry for item in held.values()], running, candidate, classes)
-    sides = ({field_assets([item.entry.file]) for item in side} for side in (healthy, faulty))
-    return compared, tuple(sorted(filter(None, set.intersection(*sides))))
+    return compared, tuple(sorted(filter(None, assets[True] & assets[False])))
 
 
-def _head_start(recipe: Recipe, held: set[str]) -> set[str]:
+def _withheld_from_running(recipe: Recipe, held: set[str]) -> set[str]:
     """What the running model's recipe must do without too, short of losing a class."""
     others = {label for digest, label in recipe.learned.items() if digest not in held}
     return {digest for digest in held if others & {recipe.learned[digest], None}}
 
 
-def _trial(
-    model_dir: Path, quick: bool, entries: Sequence[Entry], forget: set[str], out: Path
-) -> Model:
-    extend(model_dir, entries, out, quick, forget=forget)
-    return _built(out, out.parent)
+def _trial(model_dir: Path, entries: Sequence[Entry], forget: set[str], quick: bool) -> Model:
+    with tempfile.TemporaryDirectory() as scratch:
+        extend(model_dir, entries, out := Path(scratch, "trial"), quick, forget=forget)
+        return _built(out)
 
 
-def _built(model_dir: Path, scratch: Path) -> Model:
-    return build(model_dir, scratch / "trial.vwb", Ed25519PrivateKey.generate()).model
+def _built(model_dir: Path) -> Model:
+    with tempfile.TemporaryDirectory() as scratch:
+        return build(model_dir, Path(scratch, "trial.vwb"), Ed25519PrivateKey.generate()).model
 
 
 def _rival(model_dir: Path, running: Model | None, assets: tuple[str, ...]) -> Rival:

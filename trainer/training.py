@@ -65,7 +65,7 @@ def train(
     asset: str | None = None,
 ) -> TrainingResult:
     """Write the model directory `out`. `options` are of the family's own class."""
-    trainer = _trainer(kind)
+    trainer = trainer_of(kind)
     options = options or trainer.OPTIONS()
     if not entries:
         raise ValvewatchError(
@@ -91,7 +91,7 @@ def extend(
     are taken out.
     """
     recipe = read_recipe(model_dir)
-    trainer = _trainer(recipe.kind)
+    trainer = trainer_of(recipe.kind)
     options = trainer.OPTIONS.model_validate(recipe.options | {"quick": quick})
     entries = [entry for entry in entries if entry.label]
     if not (entries or forget):
@@ -104,7 +104,7 @@ def extend(
         return _write(draft, recipe.kind, trainer.refit(parent, entries, options), options, subject)
 
 
-def _trainer(kind: str) -> Trainer[TrainOptions]:
+def trainer_of(kind: str) -> Trainer[TrainOptions]:
     return import_module(family_of(kind).trainer)
 
 

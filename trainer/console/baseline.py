@@ -27,13 +27,6 @@ def find_capture(folder: AssetFolder, id_: str) -> Pulled:
     raise ValvewatchError(f"{folder.path} has no capture {id_}")
 
 
-def capture_path(folder: AssetFolder, file: str) -> Path:
-    path = (folder.path / file).resolve()
-    if not path.is_relative_to(folder.path.resolve()):
-        raise ValvewatchError(f"{folder.path} lists a capture outside itself: {file}")
-    return path
-
-
 def choose_baseline(folder: AssetFolder, shown: Pulled, normal: str) -> Baseline:
     """Captures labelled normal, spread over their time, or else the earliest routine ones."""
     present = _listing(folder.path / "captures")  # some may have been deleted to make room

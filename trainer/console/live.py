@@ -17,7 +17,7 @@ Tone = Literal["ok", "idle", "warning", "alarm", "dead"]
 _MISSED_HEARTBEATS = 3
 _SLACK_S = 2.0
 _USUAL_HEARTBEAT_S = 2.0
-_LOOKS: dict[Code, tuple[Tone, str]] = {
+_DISPLAY: dict[Code, tuple[Tone, str]] = {
     Code.OFFLINE: ("dead", "offline"),
     Code.NORMAL: ("ok", "{state}"),
     Code.STOPPED: ("idle", "stopped"),
@@ -101,7 +101,7 @@ class FleetMonitor:
             self._last.pop(address, None)
             return
         heard = self._last.setdefault(address, LastMessages())
-        heard.online, heard.status_at = status.online, _heard_at(status.time, retained)
+        heard.online, heard.status_at = status.online, _received_at(status.time, retained)
         if status.assets:
             heard.status = status
 
@@ -113,10 +113,10 @@ class FleetMonitor:
             self._last.get(f"{station}/{gateway}", LastMessages()).states.pop(name, None)
             return
         heard = self._last.setdefault(f"{station}/{gateway}", LastMessages())
-        heard.states[name] = (state, _heard_at(state.time, retained))
+        heard.states[name] = (state, _received_at(state.time, retained))
 
 
-def _heard_at(stamp: str | None, retained: bool) -> float | None:
+def _received_at(stamp: str | None, retained: bool) -> float | None:
     """A retained message may be of any age, so it is as old as it says."""
     return instant(stamp) if retained else time.monotonic()
 
@@ -128,8 +128,8 @@ def _gateway_view(
     heartbeat_s = max((s.heartbeat_s for s, _ in states.values()), default=_USUAL_HEARTBEAT_S)
 
     def is_fresh(at: float | None) -> bool:
-        patience_s = _MISSED_HEARTBEATS * heartbeat_s + _SLACK_S
-        return at is not None and -_SLACK_S <= now - at <= patience_s
+        timeout_s = _MISSED_HEARTBEATS * heartbeat_s + _SLACK_S
+        return at is not None and -_SLACK_S <= now - at <= timeout_s
 
     trouble = cut_off
     if not (trouble or heard.online):
@@ -139,16 +139,16 @@ def _gateway_view(
     assets = []
     for name in sorted({*(status.assets or states), *pulled}):
         state, at = states.get(name, (None, None))
-        look: tuple[Tone, str] = ("dead", trouble or "not reported")
+        display: tuple[Tone, str] = ("dead", trouble or "not reported")
         if not trouble and state and is_fresh(at):
-            look = _look(state)
-        assets.append(AssetView(name, *look, status.assets.get(name)))
+            display = _display(state)
+        assets.append(AssetView(name, *display, status.assets.get(name)))
     last_heard = status.time or max((s.time for s, _ in states.values()), default=None)
     return GatewayView(address, trouble, last_heard, status.problems, status.backlog, assets)
 
 
-def _look(state: State) -> tuple[Tone, str]:
-    tone, text = _LOOKS[state.code]
+def _display(state: State) -> tuple[Tone, str]:
+    tone, text = _DISPLAY[state.code]
     if state.code is Code.FAULT and state.state == "unknown":  # the alarm outlasts bad input
         text = "fault"
     if state.alarms and tone in ("ok", "idle"):

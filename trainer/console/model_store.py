@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,6 @@ from edge.field.cautions import comparison_on, lost_classes
 from edge.models.families import FAMILIES, family_of
 from trainer.classes import ClassOptions
 from trainer.console import labelling
-from trainer.console.baseline import capture_path
 from trainer.console.cache import cached
 from trainer.console.jobs import Job
 from trainer.field.folder import AssetFolder
@@ -42,7 +40,7 @@ from trainer.inference import open_model
 from trainer.progress import say
 from trainer.readers import Entry
 from trainer.retraining import retrain
-from trainer.training import train
+from trainer.training import train, trainer_of
 
 _BUNDLES_FOLDER = "bundles"
 _ORIGIN_FILE = "origin.json"
@@ -78,7 +76,7 @@ class ModelStore:
         self, reads: InputType | None, asset: str, status: AssetStatus | None
     ) -> list[ModelView]:
         """Those for that type of input, if it is known, and any that are damaged. Newest first."""
-        ids = {folder: self._ids(folder) for folder in self._folders()}
+        ids = {folder: tuple(map(_id, self._bundles(folder))) for folder in self._folders()}
         running = [folder for folder in ids if status and status.model in ids[folder]]
         marks = {file_digest(folder / RECIPE_FILE) for folder in running}
 
@@ -107,26 +105,26 @@ class ModelStore:
         if not healthy:
             raise ValvewatchError(f"no capture is labelled {normal}; label the healthy ones first")
         kind = next(name for name, f in FAMILIES.items() if f.reads is healthy[-1].input_type)
-        entries = [Entry(capture_path(asset, p.file), normal, p.group) for p in healthy]
-        with self._draft(f"{asset.path.name}-baseline") as (draft, name):
+        entries = [Entry(asset.resolve(p.file), normal, p.group) for p in healthy]
+        with self._draft(f"{asset.path.name}-baseline") as draft:
             job.say(f"Learning from {len(healthy)} capture(s) labelled {normal}")
             job.run_child(partial(_train_baseline, kind, entries, draft, quick))
-        return f"Trained {self.path / name}"
+        return f"Trained {self.path / draft.name}"
 
     def retrain(
         self, job: Job, asset: AssetFolder, parent: Path, running: str | None, quick: bool
     ) -> str:
         """Compare with the model of id `running` where that is fair, or else with `parent`."""
         rival, bundle = self._find(running) or (parent, None)
-        if bundle and (rival == parent or _has_seen_test_data(rival, parent, asset)):
+        if rival == parent or _has_seen_test_data(rival, parent, asset):
             rival, bundle = parent, None
         signer = public_line(self._key)
-        with self._draft(asset.path.name) as (draft, name):
+        with self._draft(asset.path.name) as draft:
             job.say(f"Retraining {parent.name}, to be compared with {rival.name}")
             job.run_child(partial(_retrain, parent, asset.manifest, draft, quick, bundle, signer))
             origin = {"parent": parent.name, "rival": rival.name}
             (draft / _ORIGIN_FILE).write_text(json.dumps(origin))
-        return f"Trained {name}. {_read_json(self.path / name / COMPARISON_FILE)['advice']}"
+            return f"Trained {draft.name}. {_read_json(draft / COMPARISON_FILE)['advice']}"
 
     def build(self, job: Job, folder: Path) -> Path:
         """A bundle of `folder` with our signature, compiled unless there is a current one."""
@@ -158,9 +156,6 @@ class ModelStore:
         own = self._own_bundle(folder)
         return [path for path in (own, self.path / own.name) if path.is_file()]
 
-    def _ids(self, folder: Path) -> tuple[str, ...]:
-        return tuple(_id(bundle) for bundle in self._bundles(folder))
-
     def _is_ours(self, bundle: Path) -> bool:
         try:
             read_bundle(bundle, [public_line(self._key)])
@@ -169,19 +164,19 @@ class ModelStore:
         return True
 
     @contextmanager
-    def _draft(self, stem: str) -> Iterator[tuple[Path, str]]:
-        """Where a child may write a model, and the name that it gets if the block succeeds."""
+    def _draft(self, stem: str) -> Iterator[Path]:
+        """Where a child may write a model. It joins the others if the block succeeds."""
         names = (f"{stem}-{datetime.now(UTC):%Y%m%d}-{number}" for number in count(1))
         name = next(name for name in names if not (self.path / name).exists())
         self.path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=self.path) as scratch:
-            yield Path(scratch, name), name
+            yield Path(scratch, name)
             Path(scratch, name).rename(self.path / name)
 
 
 def _train_baseline(kind: str, entries: list[Entry], out: Path, quick: bool) -> None:
     classes = ClassOptions(normal=entries[0].label, baseline=True)
-    options = import_module(family_of(kind).trainer).OPTIONS(classes=classes, quick=quick)
+    options = trainer_of(kind).OPTIONS(classes=classes, quick=quick)
     say(train(kind, entries, out, options).summary())
 
 
@@ -233,7 +228,7 @@ def _describe(
 def _has_seen_test_data(rival: Path, parent: Path, asset: AssetFolder) -> bool:
     """Whether `rival` has trained on a capture that retraining `parent` might hold out."""
     extra = read_recipe(rival).learned.keys() - read_recipe(parent).learned.keys()
-    files = (capture_path(asset, file) for file in labelling.labels(asset))
+    files = map(asset.resolve, labelling.labels(asset))
     return bool(extra) and any(file.exists() and file_digest(file) in extra for file in files)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.console.baseline import Baseline, capture_path
+from trainer.console.baseline import Baseline
 from trainer.console.cache import cached
 from trainer.console.curves import Buckets, Curve, Zoom
 from trainer.field.folder import AssetFolder, Pulled
@@ -36,9 +36,9 @@ class ColumnView:
 
 def column_views(folder: AssetFolder, shown: Pulled, baseline: Baseline) -> list[ColumnView]:
     """Those most often outside the baseline first, and among equals the furthest."""
-    others = [_table(capture_path(folder, pulled.file)) for pulled in baseline.captures]
+    others = [_table(folder.resolve(pulled.file)) for pulled in baseline.captures]
     ranked = []
-    for column in _table(capture_path(folder, shown.whole)).columns:
+    for column in _table(folder.resolve(shown.whole)).columns:
         if column.kind != "time":
             usual = [found for other in others if (found := other.find(column.name))]
             compare = _numbers if column.kind == "number" else _findings

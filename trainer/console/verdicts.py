@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from edge.domain.capture import Judged
 from edge.domain.decision import UNKNOWN
 from trainer.console import labelling
-from trainer.console.baseline import capture_path
 from trainer.field.folder import AssetFolder, Pulled
 from trainer.field.review import contradiction, healthy_names
 from trainer.spreadsheet import unescape
@@ -24,7 +23,7 @@ class VerdictsView:
 
 def verdicts_view(folder: AssetFolder, pulled: Pulled, normal: str) -> VerdictsView:
     label, counts = labelling.labels(folder).get(pulled.file), Counter[str]()
-    if pulled.verdicts and (path := capture_path(folder, pulled.verdicts)).exists():
+    if pulled.verdicts and (path := folder.resolve(pulled.verdicts)).exists():
         with path.open(encoding="utf-8", newline="") as file:
             counts.update(map(_in_a_word, csv.DictReader(file)))
     doubt = label and contradiction(label, pulled.judged, pulled.state, healthy_names(normal))

@@ -11,7 +11,7 @@ from edge.domain.channels import Channel
 from edge.errors import ValvewatchError
 from edge.pump.measures import Meter, centre
 from edge.pump.model import STOPPED_SHARE
-from trainer.console.baseline import Baseline, capture_path
+from trainer.console.baseline import Baseline
 from trainer.console.cache import cached
 from trainer.console.curves import Array, Buckets, Curve, Zoom, measure_title
 from trainer.field.folder import AssetFolder, Pulled
@@ -47,11 +47,11 @@ class Vibration:
         self.bands_hz = [(low * rate_hz / 2, high * rate_hz / 2) for low, high in BANDS]
         self._band_hz = self.bands_hz[band]
         self.span_s = (info.span[0] / rate_hz, info.span[1] / rate_hz)
-        self._whole = _samples(capture_path(folder, shown.whole), len(info.channels))[:, channel]
+        self._whole = _samples(folder.resolve(shown.whole), len(info.channels))[:, channel]
         self._segment = min(round(_SEGMENT_S * rate_hz), info.span[1] - info.span[0])
 
         def analyse(pulled: Pulled, running_only: bool) -> _Analysis | None:
-            source = (capture_path(folder, pulled.whole), pulled.info.span, info.channels, rate_hz)
+            source = (folder.resolve(pulled.whole), pulled.info.span, info.channels, rate_hz)
             return _analyse(*source, channel, self._segment, self._band_hz, running_only)
 
         self._own = analyse(shown, running_only=False)

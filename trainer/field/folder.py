@@ -23,7 +23,6 @@ from trainer.spreadsheet import write_csv
 
 FIELD_FORMAT = 2
 _FORMAT_FILE = "field.json"
-_INDEX_FILE = "captures.jsonl"
 
 
 class Pulled(Record):
@@ -74,10 +73,10 @@ class Pulled(Record):
         }
 
 
-def csv_bytes(columns: Mapping[str, Any]) -> bytes:
+def save_csv(path: Path, columns: Mapping[str, Any]) -> None:
     buffer = io.BytesIO()
     write_csv(columns, buffer)
-    return buffer.getvalue()
+    write_atomically(path, buffer.getvalue())
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,14 @@ class AssetFolder:
 
     @property
     def index(self) -> Path:
-        return self.path / _INDEX_FILE
+        return self.path / "captures.jsonl"
+
+    def resolve(self, file: str) -> Path:
+        """The path of a file that the index or the manifest names."""
+        path = (self.path / file).resolve()
+        if not path.is_relative_to(self.path.resolve()):
+            raise ValvewatchError(f"{self.path} lists a capture outside itself: {file}")
+        return path
 
     def captures(self) -> list[Pulled]:
         lines = self.index.read_bytes().splitlines() if self.index.exists() else []
@@ -123,10 +129,10 @@ class AssetFolder:
         file = f"{stem}.csv"
         whole = file if (start, stop) == (0, length) else f"{stem}.whole.csv"
         for name, part in {whole: slice(None), file: slice(start, stop)}.items():
-            write_atomically(self.path / name, csv_bytes(_columns(capture, part)))
+            save_csv(self.path / name, _columns(capture, part))
         verdicts = f"verdicts/{Path(file).name}" if capture.verdicts else None
         if verdicts:
-            write_atomically(self.path / verdicts, csv_bytes(_verdict_columns(capture.verdicts)))
+            save_csv(self.path / verdicts, _verdict_columns(capture.verdicts))
         digest = file_digest(self.path / file)
         return Pulled(info=info, file=file, whole=whole, verdicts=verdicts, digest=digest)
 
@@ -199,8 +205,6 @@ def _columns(capture: Capture, part: slice) -> dict[str, Any]:
     samples = capture.samples[part]
     columns: dict[str, Any] = {"time [s]": np.arange(len(samples)) / (capture.info.rate_hz or 1)}
     for position, channel in enumerate(capture.info.channels):
-        unit = f" [{channel.unit}]" if channel.unit else ""
-        columns[f"{channel.name or f'#{position}'}{unit}"] = np.ascontiguousarray(
-            samples[:, position]
-        )
+        name, unit = channel.name or f"#{position}", f" [{channel.unit}]" if channel.unit else ""
+        columns[name + unit] = np.ascontiguousarray(samples[:, position])
     return columns

@@ -13,7 +13,7 @@ import polars as pl
 from edge.basics.files import write_atomically
 from edge.domain.evidence import MEASURES, Quantity
 from edge.domain.messages import Alarm, Diagnosis, Event
-from trainer.field.folder import AssetFolder, Pulled, csv_bytes
+from trainer.field.folder import AssetFolder, Pulled, save_csv
 from trainer.readers import read_table
 
 PROBABILITY = "probability"  # the measure of a quantity whose subject is a class
@@ -85,10 +85,8 @@ def verdicts_during(folder: AssetFolder, pulled: Pulled) -> list[tuple[str, str]
 def export(folder: AssetFolder) -> None:
     for name, rows in (("trend.csv", trend(folder)), ("events.csv", events(folder))):
         if rows is not None:
-            frame = rows.with_columns(
-                pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
-            ).collect()
-            write_atomically(folder.path / name, csv_bytes(frame.to_dict()))
+            time = pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
+            save_csv(folder.path / name, rows.with_columns(time).collect().to_dict())
 
 
 @lru_cache(4096)
@@ -126,10 +124,8 @@ def _merge(folder: Path, rows: list[dict[str, Any]], texts: Sequence[str], key: 
         path = folder / f"{month}.parquet"
         held = [pl.read_parquet(path, glob=False)] if path.exists() else []
         merged = pl.concat([*held, new.select(frame.columns)], how="diagonal")
-        buffer = io.BytesIO()
-        merged.unique(key, maintain_order=True).sort("time", maintain_order=True).write_parquet(
-            buffer
-        )
+        merged = merged.unique(key, maintain_order=True).sort("time", maintain_order=True)
+        merged.write_parquet(buffer := io.BytesIO())
         write_atomically(path, buffer.getvalue())
 
 

@@ -77,28 +77,23 @@ def pull_copy(state_dir: Path, out: Path) -> PullResult:
         raise ValvewatchError(f"{state_dir} has no {JOURNAL_FILE}; give a gateway's state_dir")
     captures = CaptureStore(state_dir / CAPTURES_FOLDER, 0)
     with tempfile.TemporaryDirectory() as scratch:
-        for path in state_dir.glob(f"{JOURNAL_FILE}*"):
-            if path.name in (JOURNAL_FILE, f"{JOURNAL_FILE}-wal"):
-                shutil.copyfile(path, Path(scratch, path.name))
+        for name in (JOURNAL_FILE, f"{JOURNAL_FILE}-wal"):
+            if (state_dir / name).exists():
+                shutil.copyfile(state_dir / name, Path(scratch, name))
         try:
             with contextlib.closing(Journal(Path(scratch, JOURNAL_FILE), 2**40)) as journal:
-
-                def send(action: Any) -> c.Reply:
-                    if isinstance(action, c.ReadHistory):
-                        return read_history(action, journal)
-                    return (
-                        c.Reply()
-                        if isinstance(action, c.MarkPulled)
-                        else answer_fetch(action, captures)
-                    )
-
-                return pull(
-                    send, journal.saved().get(ADDRESS_KEY, "unknown/unknown"), FieldFolder(out)
-                )
+                address = journal.saved().get(ADDRESS_KEY, "unknown/unknown")
+                return pull(partial(_answer, journal, captures), address, FieldFolder(out))
         except sqlite3.Error as error:
             raise ValvewatchError(
                 f"{state_dir / JOURNAL_FILE}: {error}; copy it again with the gateway stopped"
             ) from error
+
+
+def _answer(journal: Journal, captures: CaptureStore, action: Any) -> c.Reply:
+    if isinstance(action, c.ReadHistory):
+        return read_history(action, journal)
+    return c.Reply() if isinstance(action, c.MarkPulled) else answer_fetch(action, captures)
 
 
 def _complete_manifests(address: str, out: FieldFolder, result: PullResult) -> None:

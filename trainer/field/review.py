@@ -64,7 +64,7 @@ def for_new_model(
     """The entries that `train` may learn from, and what its model must record about them."""
     there = [entry for entry in entries if entry.label or entry.file.exists()]
     blank = {entry.file for entry in entries if options.baseline and not entry.label}
-    kept, warnings = screen(with_captures(there), options.normal, blank)
+    kept, warnings = filter_learnable(with_captures(there), options.normal, blank)
     # An unlabelled capture may be deleted to make room. Any other file was meant to be read.
     wanted = (entry.file for entry in entries if entry.file in blank or not entry.reason)
     if missing := [file for file in wanted if not file.exists()]:
@@ -76,7 +76,7 @@ def for_new_model(
     subject = replace(
         Subject.of(out, [entry.file for entry in used or there], asset),
         assumed=tuple(file_digest(entry.file) for entry in used if not entry.label),
-        warnings=(*warnings, *questions(kept, options.normal)),
+        warnings=(*warnings, *label_warnings(kept, options.normal)),
     )
     return [item.entry for item in kept], subject
 
@@ -85,7 +85,7 @@ def healthy_names(normal: str | None) -> set[str]:
     return {fold(normal)} if normal else set(NORMAL_NAMES)
 
 
-def screen(
+def filter_learnable(
     listed: Sequence[Listed], normal: str | None, assumed: Collection[Path]
 ) -> tuple[list[Listed], list[str]]:
     """Those that may be learned from, and warnings about the rest.
@@ -97,25 +97,24 @@ def screen(
     kept, refused = [], defaultdict(list)
     for item in listed:
         is_used = item.entry.label or item.entry.file in assumed
-        if is_used and (why := _objection(item, healthy, item.entry.group in alarmed)):
+        if is_used and (why := _why_excluded(item, healthy, item.entry.group in alarmed)):
             refused[why].append(item)
         else:
             kept.append(item)
     return kept, [f"Left out {_named(items)}: {why}." for why, items in refused.items()]
 
 
-def questions(listed: Sequence[Listed], normal: str | None) -> list[str]:
+def label_warnings(listed: Sequence[Listed], normal: str | None) -> list[str]:
     """A warning for the labels that the gateway's verdicts contradict."""
-    asked = defaultdict(list)
+    healthy, contradicted = healthy_names(normal), defaultdict(list)
     for item in listed:
-        if label := item.entry.label:
-            healthy = healthy_names(normal)
-            if said := contradiction(label, item.judged(healthy), item.state, healthy):
-                asked[label, said].append(item)
+        label = item.entry.label
+        if label and (said := contradiction(label, item.judged(healthy), item.state, healthy)):
+            contradicted[label, said].append(item)
     return [
         f"Check the label {label!r} on {_named(items)}: the gateway said {said}. "
         "The label was learned."
-        for (label, said), items in asked.items()
+        for (label, said), items in contradicted.items()
     ]
 
 
@@ -127,7 +126,7 @@ def contradiction(label: str, judged: Judged, state: str, healthy: Collection[st
     return judged if judged == ("abnormal" if fold(label) in healthy else "normal") else None
 
 
-def _objection(item: Listed, healthy: Collection[str], in_alarm: bool) -> str | None:
+def _why_excluded(item: Listed, healthy: Collection[str], in_alarm: bool) -> str | None:
     label, judged = item.entry.label, item.judged(healthy)
     if judged not in RUNNING:
         return (
