@@ -27,7 +27,7 @@ from edge.models.protocol import Model
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_STRIKES = 3  # failures after which a model is given up although nothing can replace it
+_MAX_FAILURES = 3  # after these a model is given up although nothing can replace it
 
 
 class OnLoop(Protocol):
@@ -35,7 +35,7 @@ class OnLoop(Protocol):
         """Run `job` between two windows, and wait for its result."""
 
 
-class Loader:
+class ModelLoader:
     """Assets that run the same bundle share one loaded model."""
 
     def __init__(self, trusted_keys: tuple[str, ...]) -> None:
@@ -67,7 +67,7 @@ class Lifecycle:
         self,
         asset: Asset,
         config: Config,
-        loader: Loader,
+        loader: ModelLoader,
         on_loop: OnLoop,
     ) -> None:
         self.asset, self._loader, self._on_loop = asset, loader, on_loop
@@ -95,7 +95,7 @@ class Lifecycle:
     def start(self, crashed: str | None = None, write: bool = True) -> None:
         """Run the newest installed model that works, or the config's `bundle` if there is none."""
         if crashed:
-            self._strike(crashed, "it crashed the gateway")
+            self._record_failure(crashed, "it crashed the gateway")
         if not (self._installed.models or self._installed.given_up):
             self._seed(write)
         if self._running["live"] is None:
@@ -148,7 +148,7 @@ class Lifecycle:
         slot = self._running[role]
         if slot is None or slot.id != id_:
             return
-        self._strike(id_, cause)
+        self._record_failure(id_, cause)
         if role == "shadow":
             self._switch("shadow", None, None)
         else:
@@ -169,7 +169,7 @@ class Lifecycle:
         path = self.asset.config.bundle
         return bundle_id(read_bundle_bytes(path)) if path and path.is_file() else None
 
-    def _strike(self, id_: str, cause: str) -> None:
+    def _record_failure(self, id_: str, cause: str) -> None:
         self._loader.forget(id_)
         installed = self._installed
         problem = f"model {id_} failed ({cause})"
@@ -183,7 +183,7 @@ class Lifecycle:
                     id=installed.models[0].id, origin=f"fell back: {problem}", is_fallback=True
                 )
                 installed = installed.promoting(fallback)
-            elif failed.failures + 1 < _STRIKES:
+            elif failed.failures + 1 < _MAX_FAILURES:
                 installed = installed.promoting(
                     failed.model_copy(update={"failures": failed.failures + 1})
                 )

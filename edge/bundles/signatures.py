@@ -61,7 +61,7 @@ def verify(data: bytes, purpose: Purpose, trusted_keys: Collection[str]) -> str:
 
 
 class UntrustedKeyError(ValvewatchError):
-    """Intact, but from a stranger."""
+    """Intact, but signed by a key that is not listed."""
 
 
 def _mark(purpose: Purpose) -> bytes:

@@ -13,7 +13,7 @@ from edge.domain.status import Status
 from edge.errors import ValvewatchError
 from edge.field.commands import REQUEST_TOPIC
 from edge.mqtt.link import REFUSED, Link
-from edge.mqtt.presence import TWIN, is_name_clash
+from edge.mqtt.presence import DUPLICATE_NAME, is_name_clash
 
 _BROKER_S = 8.0
 _ECHO_S = 3.0
@@ -90,6 +90,6 @@ class BrokerCheck:
                     ours = (p for p in status.problems if is_name_clash(p) or p.startswith(REFUSED))
                     return next(ours, None)
                 if not retained:
-                    return TWIN
+                    return DUPLICATE_NAME
                 wait_s = patience_s  # it may be left from a gateway that is gone
         return None

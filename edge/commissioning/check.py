@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 
 from edge.assets.asset import Asset
-from edge.assets.lifecycle import Lifecycle, Loader
+from edge.assets.lifecycle import Lifecycle, ModelLoader
 from edge.commissioning import sources
 from edge.commissioning.broker import BrokerCheck
 from edge.commissioning.line import Line
-from edge.commissioning.sources import Listener
+from edge.commissioning.sources import SourceCheck
 from edge.commissioning.values import live_values
 from edge.config.asset import AlarmTiming, AssetConfig
 from edge.config.gateway import Config
@@ -25,45 +25,44 @@ def check(config: Config, wait_s: float | None) -> Iterator[Line]:
     output = Output(lambda *_: None, lambda _: None, {}, config.heartbeat)
     assets = [Asset(_without_delays(asset), output, lambda _: None) for asset in config.asset]
     yield Line(f"config: {config.station}/{config.gateway}, {len(assets)} asset(s)")
-    loop, loader, broker = Loop(), Loader(config.trusted_keys), BrokerCheck(config)
-    origins, statuses = {}, {}
+    loop, loader, broker = Loop(), ModelLoader(config.trusted_keys), BrokerCheck(config)
+    statuses = {}
     for asset in assets:
         lifecycle = Lifecycle(asset, config, loader, loop.call)
         try:
             lifecycle.start(write=False)
         except (ValvewatchError, OSError) as error:
             asset.engine.model_problem = str(error)
-        origins[asset] = lifecycle.origin
         statuses[asset.name] = asset_status(asset, lifecycle, time.monotonic())
     in_use = _gateway_runs(config)
-    listeners = {asset: [Listener(asset, s, wait_s) for s in asset.sources] for asset in assets}
-    everyone = [listener for own in listeners.values() for listener in own]
-    for listener in everyone:
-        if in_use and listener.source.is_exclusive:  # a second reader would take its input
-            listener.unread = "the gateway is running; see `status`"
+    checks = {asset: [SourceCheck(asset, s, wait_s) for s in asset.sources] for asset in assets}
+    all_checks = [each for own in checks.values() for each in own]
+    for each in all_checks:
+        if in_use and each.source.is_exclusive:  # a second reader would take its input
+            each.unread = "the gateway is running; see `status`"
         elif wait_s == 0:
-            listener.unread = "--seconds is 0"
+            each.unread = "--seconds is 0"
     # Subscribing shows a refusal, even with no time to listen.
-    started = [x for x in everyone if not x.unread or isinstance(x.source, SubscribedSource)]
+    started = [x for x in all_checks if not x.unread or isinstance(x.source, SubscribedSource)]
     sources.start(started, broker.link, loop)
     broker.link.start()
     try:
         yield from broker.lines(gateway_status(online=True, assets=statuses), in_use)
-        for listener in started:
-            if isinstance(listener.source, SubscribedSource) and not broker.link.session:
-                listener.unread = "there is no broker"
+        for each in started:
+            if isinstance(each.source, SubscribedSource) and not broker.link.session:
+                each.unread = "there is no broker"
         sources.listen(started, loop)
     finally:
-        for listener in started:
-            listener.source.stopping.set()
+        for each in started:
+            each.source.stopping.set()
         broker.link.close()
-        for listener in started:
-            listener.source.join(0.5)
+        for each in started:
+            each.source.join(0.5)
     for asset in assets:
         model = f"model {asset.reporter.model}: " if asset.engine.model else ""
         failed = asset.engine.model_problem is not None
-        yield Line(f"{asset.name}: {model}{origins[asset]}", failed)
-        yield from (listener.line() for listener in listeners[asset])
+        yield Line(f"{asset.name}: {model}{statuses[asset.name].origin}", failed)
+        yield from (each.line() for each in checks[asset])
         if wait_s != 0:
             yield from live_values(asset)
 

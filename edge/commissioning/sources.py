@@ -20,7 +20,7 @@ _MORE_TIMING_S = 1.5 * LEAST_SPAN_S  # for a rate that looks wrong, and is not y
 
 
 @dataclass
-class Listener:
+class SourceCheck:
     """`wait_s` is how long to wait for input; None is as long as the gateway would."""
 
     asset: Asset
@@ -99,20 +99,20 @@ class Listener:
         return "delivers" + ", too briefly or unevenly to measure its rate" * bool(rate), False
 
 
-def start(listeners: Sequence[Listener], link: Link, loop: Loop) -> None:
-    for listener in listeners:
-        take = partial(listener.asset.take, listener.source)
-        listener.source.start(partial(loop.post, take))
-    subscribe([listener.source for listener in listeners], link)
+def start(checks: Sequence[SourceCheck], link: Link, loop: Loop) -> None:
+    for check in checks:
+        take = partial(check.asset.take, check.source)
+        check.source.start(partial(loop.post, take))
+    subscribe([check.source for check in checks], link)
 
 
-def listen(listeners: Sequence[Listener], loop: Loop) -> None:
-    began, assets = time.monotonic(), {listener.asset for listener in listeners}
+def listen(checks: Sequence[SourceCheck], loop: Loop) -> None:
+    began, assets = time.monotonic(), {check.asset for check in checks}
 
     def tick(now: float) -> None:
         for asset in assets:
             asset.engine.tick(now)
-        if all(listener.is_done(now - began, now) for listener in listeners):
+        if all(check.is_done(now - began, now) for check in checks):
             loop.stop()
 
     loop.run(tick)

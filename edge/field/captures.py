@@ -4,9 +4,8 @@ import logging
 import re
 import shutil
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge.basics.files import write_atomically
@@ -32,7 +31,7 @@ class CaptureFile:
     size_bytes: int
 
     @property
-    def worth(self) -> tuple[bool, int, int]:
+    def priority(self) -> tuple[bool, int, int]:
         """One that was pulled is only a spare copy."""
         return not self.pulled, {"schedule": 0, "alarm": 2}.get(self.reason, 1), self.number
 
@@ -55,12 +54,12 @@ class CaptureStore:
         self._kept = {kept.id: kept for kept in list_captures(folder)}
         self._number = max((kept.number for kept in self._kept.values()), default=0)
         self._waiting: dict[str, int] = {}
-        self.dropped: Counter[str] = Counter(captures=0)  # lost before anyone pulled them
+        self.dropped = 0  # lost before anyone pulled them
 
     def add(self, capture: Capture) -> None:
         """Write it in the background."""
         if sum(list(self._waiting.values())) > _MAX_WAITING_BYTES:
-            self.dropped["captures"] += 1
+            self.dropped += 1
             return
         self._waiting[capture.info.id] = (
             2**16 if capture.samples is None else capture.samples.nbytes
@@ -82,9 +81,7 @@ class CaptureStore:
         with self._lock:
             if (kept := self._kept.get(id_)) and not kept.pulled:
                 path = kept.path.rename(kept.path.with_suffix(".pulled.vwc"))
-                self._kept[id_] = CaptureFile(
-                    path, kept.number, id_, kept.reason, True, kept.size_bytes
-                )
+                self._kept[id_] = replace(kept, path=path, pulled=True)
 
     def _write(self, capture: Capture) -> None:
         info = capture.info
@@ -100,9 +97,9 @@ class CaptureStore:
                 with self._lock:
                     self._kept[info.id] = new
             else:
-                self.dropped["captures"] += 1
+                self.dropped += 1
         except Exception as error:
-            self.dropped["captures"] += 1
+            self.dropped += 1
             log.warning("a capture of %s could not be kept: %s", info.asset, error)
         finally:
             del self._waiting[info.id]
@@ -113,14 +110,14 @@ class CaptureStore:
         room = min(self._max_bytes - used, shutil.disk_usage(self._folder).free - _LEFT_FREE_BYTES)
         if room >= new.size_bytes:
             return True
-        lesser = [kept for kept in self._kept.values() if kept.worth < new.worth]
+        lesser = [kept for kept in self._kept.values() if kept.priority < new.priority]
         if room + sum(kept.size_bytes for kept in lesser) < new.size_bytes:
             return False
-        for kept in sorted(lesser, key=lambda kept: kept.worth):
+        for kept in sorted(lesser, key=lambda kept: kept.priority):
             if room >= new.size_bytes:
                 break
             kept.path.unlink(missing_ok=True)
             del self._kept[kept.id]
             room += kept.size_bytes
-            self.dropped["captures"] += not kept.pulled
+            self.dropped += not kept.pulled
         return True

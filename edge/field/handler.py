@@ -49,7 +49,7 @@ class CommandHandler:
         try:
             with self._lock:
                 return self._carry_out(action, by, data_bytes)
-        except (ValvewatchError, OSError, TimeoutError) as error:
+        except (ValvewatchError, OSError) as error:
             log.warning("%s was refused: %s", action.do, error)
             return c.Reply(ok=False, text=f"{action.do} refused: {error}")
         except Exception as error:  # no command may end the diagnosis

@@ -39,8 +39,8 @@ class RemoteCommands:
         self._link, self._presence = link, presence
         self._reply_topic = f"{base_topic}/{c.REPLY_TOPIC}/"
         self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
-        self._complaints = TokenBucket(per_s=1, burst=20)
-        self._resending = TokenBucket(per_s=10, burst=100)
+        self._refusal_limit = TokenBucket(per_s=1, burst=20)
+        self._resend_limit = TokenBucket(per_s=10, burst=100)
         self.refused = 0
         self.thread = threading.Thread(target=self._run, name="commands", daemon=True)
         link.subscribe(f"{base_topic}/{c.REQUEST_TOPIC}", self._on_request)
@@ -57,7 +57,7 @@ class RemoteCommands:
 
     def _on_resend(self, _: str, payload: bytes, retained: bool) -> None:
         try:
-            if retained or len(payload) > 1000 or not self._resending.take(time.monotonic()):
+            if retained or len(payload) > 1000 or not self._resend_limit.take(time.monotonic()):
                 self.refused += 1
             else:
                 self._handler.outbox.resend(Resend.model_validate_json(payload))
@@ -75,29 +75,22 @@ class RemoteCommands:
 
     def _answer(self, sealed: bytes) -> None:
         try:
-            if twin := self._presence.twin:  # there is no telling which of the two is meant
-                raise ValvewatchError(twin)
+            if clash := self._presence.duplicate:  # there is no telling which of the two is meant
+                raise ValvewatchError(clash)
             request, signer = self._authenticator.admit(sealed)
         except ValvewatchError as error:
             self.refused += 1
-            if not self._complaints.take(time.monotonic()):
-                return
-            log.warning("a command was refused: %s", error)
-            found = _ID.search(sealed[:200])
-            id_, reply = (
-                found[1].decode() if found else "unknown",
-                c.Reply(ok=False, text=str(error)),
-            )
-        else:
-            id_, reply = (
-                request.id,
-                self._handler.reply(
-                    request.action,
-                    signer,
-                    c.data_room(self._link.room(self._reply_topic + request.id)),
-                ),
-            )
-        topic, payload = self._reply_topic + id_, reply.encode()
+            if self._refusal_limit.take(time.monotonic()):
+                log.warning("a command was refused: %s", error)
+                id_ = found[1].decode() if (found := _ID.search(sealed[:200])) else "unknown"
+                self._publish(self._reply_topic + id_, c.Reply(ok=False, text=str(error)))
+            return
+        topic = self._reply_topic + request.id
+        data_bytes = c.data_room(self._link.room(topic))
+        self._publish(topic, self._handler.reply(request.action, signer, data_bytes))
+
+    def _publish(self, topic: str, reply: c.Reply) -> None:
+        payload = reply.encode()
         if len(payload) > self._link.room(topic):
             problem = self._link.limits.too_large("the reply", len(payload))
             payload = c.Reply(ok=False, text=problem).encode()

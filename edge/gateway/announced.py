@@ -10,7 +10,7 @@ import logging
 import queue
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from edge.basics.clock import utc_text
 from edge.basics.records import Name
@@ -120,7 +120,8 @@ class Announced:
         if is_reused:
             self._outbox.leave_epoch(heard.epoch)
         own = saved.announced if saved else ()
-        lacking = [a for a in heard.standing if (a.alarm, a.since) not in _identities(own)]
+        known = {(alarm.alarm, alarm.since) for alarm in own}
+        lacking = [a for a in heard.standing if (a.alarm, a.since) not in known]
         if lacking:
             log.warning("%s: the broker remembers alarms that the journal does not", name)
         if name in self._names and (lacking or own or is_reused):
@@ -188,7 +189,3 @@ class Announced:
         )
         topic = f"{self._config.base_topic}/{name}/state"
         self._link.retain(topic, state.encode(), qos=1, expiry_s=_FORMER_EXPIRY_S)
-
-
-def _identities(alarms: Iterable[ActiveAlarm]) -> set[tuple[str, str]]:
-    return {(alarm.alarm, alarm.since) for alarm in alarms}

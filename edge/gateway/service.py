@@ -11,7 +11,7 @@ import time
 from functools import partial
 
 from edge.assets.asset import Asset
-from edge.assets.lifecycle import Lifecycle, Loader
+from edge.assets.lifecycle import Lifecycle, ModelLoader
 from edge.basics.files import DRAFT_SUFFIX
 from edge.config.gateway import Config
 from edge.domain.messages import State
@@ -63,7 +63,7 @@ class Gateway:
         self._backlogs = Backlogs(config.mqtt, f"valvewatch/{address}", self.link, self.outbox)
         output = Output(self.outbox.add, self._show, self.outbox.restored, config.heartbeat)
         self.assets = {a.name: Asset(a, output, self.captures.add) for a in config.asset}
-        loader = Loader(config.trusted_keys)
+        loader = ModelLoader(config.trusted_keys)
         self.lifecycles = {
             name: Lifecycle(asset, config, loader, self.loop.call)
             for name, asset in self.assets.items()
@@ -112,7 +112,6 @@ class Gateway:
         self.link.on_session = self._on_session
         self._backlogs.start([s for asset in self.assets.values() for s in asset.data_sources])
         self._announced.start()
-        self.presence.start()
         for thread in (self.outbox.thread, self._remote.thread):
             thread.start()
         self._tick(time.monotonic())  # so that current state is there to go out first
@@ -168,12 +167,13 @@ class Gateway:
         problems = [*self.presence.problems, *self._backlogs.problems]
         problems += filter(None, [outbox.problem])
         problems += [f"a corrupt journal was set aside as {name}" for name in outbox.set_aside]
+        lost = {"captures": self.captures.dropped, "commands": self._remote.refused}
         return gateway_status(
             online=self._serving,
             epoch=outbox.epoch,
             nonce=self.authenticator.nonce if self._serving else None,
             backlog=outbox.backlog,
-            dropped={**outbox.dropped, **self.captures.dropped, "commands": self._remote.refused},
+            dropped=outbox.dropped | lost,
             problems=tuple(problems),
             assets={n: asset_status(a, self.lifecycles[n], now) for n, a in self.assets.items()},
         )

@@ -56,13 +56,9 @@ class Outbox:
         }
         # Told of each alarm or event before it is published (False), and once it was (True).
         self.on_alarm: Callable[[Stored, bool], None] = lambda *_: None
-        self.backlog = 0
+        self.set_aside = self._journals.set_aside  # one list, which grows
         self._count()
         self.thread = threading.Thread(target=self._run, name="journal", daemon=True)
-
-    @property
-    def epoch(self) -> str:
-        return self._epoch
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -78,10 +74,6 @@ class Outbox:
         if since is not None and time.monotonic() - since > _STALL_S:
             return "the journal's disk does not answer"
         return self._journals.problem
-
-    @property
-    def set_aside(self) -> list[str]:
-        return self._journals.set_aside
 
     def add(self, entry: JournalEntry | None, saved: Mapping[str, str] | None = None) -> None:
         """Journal a message, and state to restore after a restart, in one transaction.
@@ -178,7 +170,7 @@ class Outbox:
         journals, sent = self._journals.journals, self._journals.sent
         self.backlog = max(sum(j.backlog - len(sent.get(j, ())) for j in journals), 0)
         self._evicted = sum(journal.dropped for journal in journals)
-        self._epoch = journals[-1].epoch
+        self.epoch = journals[-1].epoch
 
     def _send(self, now: float) -> None:
         if self._session != self._link.session:

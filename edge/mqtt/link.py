@@ -59,6 +59,7 @@ class Link:
     """Callbacks run on the link's thread and must only enqueue."""
 
     _log = log
+    _session_s = 0  # the broker keeps our subscriptions, and what comes for them, this long
 
     def __init__(
         self, settings: MqttSettings, client_id: str, will: tuple[str, bytes] | None = None
@@ -155,7 +156,7 @@ class Link:
             self._wake_writer.close()
 
     def _wake(self) -> None:
-        with contextlib.suppress(OSError):  # a full socket already rings
+        with contextlib.suppress(OSError):  # a full socket wakes it already
             self._wake_writer.send(b"!")
 
     def _run(self) -> None:
@@ -218,11 +219,11 @@ class Link:
         may_be_will = self._will and not self._version_5 and re.search(_HUNG_UP, cause)
         return self.limits.refused(bool(may_be_will))
 
-    def _client(self, clean: bool = True) -> paho.Client:
+    def _client(self) -> paho.Client:
         client = paho.Client(
             CallbackAPIVersion.VERSION2,
             self.limits.client_id,
-            clean_session=None if self._version_5 else clean,
+            clean_session=None if self._version_5 else not self._session_s,
             protocol=paho.MQTTv5 if self._version_5 else paho.MQTTv311,
             reconnect_on_failure=False,
         )
@@ -238,14 +239,13 @@ class Link:
         client.on_message, client.on_log = self._on_message, self._on_log
         return client
 
-    def _connect(self, client: paho.Client, session_s: int = 0) -> None:
-        """The broker keeps our subscriptions, and what comes for them, `session_s` after we go."""
+    def _connect(self, client: paho.Client) -> None:
         options: dict[str, Any] = {}
         if self._version_5:
             properties = Properties(PacketTypes.CONNECT)
             properties.MaximumPacketSize = _MAX_PACKET_BYTES
-            properties.SessionExpiryInterval = session_s
-            options = {"properties": properties, "clean_start": not session_s}
+            properties.SessionExpiryInterval = self._session_s
+            options = {"properties": properties, "clean_start": not self._session_s}
         client.connect(*self._settings.address, self._settings.keepalive, **options)
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -386,5 +386,5 @@ class Link:
         if not reason.is_failure:
             self.denied.pop(action, None)
         elif action not in self.denied:
-            self._log.warning("the broker refused to %s: %s; check its ACL", action, reason)
+            self._log.warning("%s %s: %s; check its ACL", REFUSED, action, reason)
             self.denied[action] = str(reason)

@@ -12,11 +12,11 @@ from edge.mqtt.link import Link
 
 log = logging.getLogger(__name__)
 
-TWIN = (
+DUPLICATE_NAME = (
     "another gateway is running under the same station and gateway name, and so with the same "
     "client id and topics; give each its own name"
 )
-_MIN_TWIN_MEMORY_S = 10.0
+_MIN_DUPLICATE_MEMORY_S = 10.0
 
 
 def will(base_topic: str) -> tuple[str, bytes]:
@@ -24,34 +24,35 @@ def will(base_topic: str) -> tuple[str, bytes]:
 
 
 def is_name_clash(problem: str) -> bool:
-    return problem.startswith((TWIN, ID_TAKEN))
+    return problem.startswith((DUPLICATE_NAME, ID_TAKEN))
 
 
 class Presence:
     def __init__(self, link: Link, base_topic: str, heartbeat_s: float) -> None:
         self._link, self._topic = link, will(base_topic)[0]
-        self._twin_memory_s = max(5 * heartbeat_s, _MIN_TWIN_MEMORY_S)
-        self._twin_at = -math.inf
+        self._duplicate_memory_s = max(5 * heartbeat_s, _MIN_DUPLICATE_MEMORY_S)
+        self._duplicate_at = -math.inf
         self._nonces: deque[str] = deque(maxlen=4)  # by which we know our own statuses
         self._cut: str | None = None
+        link.subscribe(self._topic, self._on_status, echo=False)
 
     @property
-    def twin(self) -> str | None:
-        return TWIN if time.monotonic() - self._twin_at < self._twin_memory_s else None
+    def duplicate(self) -> str | None:
+        return (
+            DUPLICATE_NAME
+            if time.monotonic() - self._duplicate_at < self._duplicate_memory_s
+            else None
+        )
 
     @property
     def is_contested(self) -> bool:
         """Whether what the broker holds under our name may be another gateway's."""
-        return bool(self.twin) or self._link.limits.is_id_taken
+        return bool(self.duplicate) or self._link.limits.is_id_taken
 
     @property
     def problems(self) -> list[str]:
         link = self._link
-        return [*filter(None, [self._cut, self.twin]), *link.limits.problems, *link.problems]
-
-    def start(self) -> None:
-        """Call before the link starts."""
-        self._link.subscribe(self._topic, self._on_status, echo=False)
+        return [*filter(None, [self._cut, self.duplicate]), *link.limits.problems, *link.problems]
 
     def publish(self, status: Status) -> None:
         if status.nonce and status.nonce not in self._nonces:
@@ -74,9 +75,9 @@ class Presence:
             return
         with contextlib.suppress(ValueError):
             if Status.model_validate_json(payload).online:
-                if not self.twin:
-                    log.warning("%s", TWIN)
-                self._twin_at = time.monotonic()
+                if not self.duplicate:
+                    log.warning("%s", DUPLICATE_NAME)
+                self._duplicate_at = time.monotonic()
 
 
 def _cut_to(room_bytes: int, status: Status) -> bytes:

@@ -33,12 +33,9 @@ class SessionLink(Link):
         self._catch_up_until = 0.0
         self.on_ready: Callable[[], None] = lambda: None
 
-    def _client(self, clean: bool = True) -> paho.Client:
-        return super()._client(clean=not self._session_s)
-
-    def _connect(self, client: paho.Client, session_s: int = 0) -> None:
+    def _connect(self, client: paho.Client) -> None:
         self._has_news, self._catch_up_until = False, time.monotonic() + _MAX_CATCH_UP_S
-        super()._connect(client, self._session_s)
+        super()._connect(client)
 
     def _learn_from_loss(self, lasted_s: float, unanswered_bytes: int) -> None:
         """Nothing: under another client id it would be another session."""

@@ -1,6 +1,6 @@
-"""Instruments. A new kind is one module with `Settings` and one line in `KINDS`."""
+"""Instruments. A new kind is one module with its settings and one line in `KINDS`."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import ValidationInfo
@@ -8,12 +8,12 @@ from pydantic import ValidationInfo
 from edge.sources.base import SourceSettings
 
 KINDS = {
-    "pcm": "edge.sources.pcm",
-    "iio": "edge.sources.iio",
-    "mqtt_pcm": "edge.sources.mqtt_pcm",
-    "mqtt": "edge.sources.mqtt_rows",
-    "modbus": "edge.sources.modbus",
-    "opcua": "edge.sources.opcua",
+    "pcm": "edge.sources.pcm:PcmSettings",
+    "iio": "edge.sources.iio:IioSettings",
+    "mqtt_pcm": "edge.sources.mqtt_pcm:MqttPcmSettings",
+    "mqtt": "edge.sources.mqtt_rows:MqttRowSettings",
+    "modbus": "edge.sources.modbus:ModbusSettings",
+    "opcua": "edge.sources.opcua:OpcUaSettings",
 }
 
 
@@ -23,7 +23,7 @@ def source_settings(fields: Any, info: ValidationInfo) -> SourceSettings:
     if not isinstance(kind, str) or kind not in KINDS:
         raise ValueError(f"a source is a table whose kind is one of {', '.join(KINDS)}")
     try:
-        settings: type[SourceSettings] = import_module(KINDS[kind]).Settings
+        settings: type[SourceSettings] = resolve_name(KINDS[kind])
     except ModuleNotFoundError as error:
         raise ValueError(f"this source needs {error.name}; install the `{kind}` extra") from error
     return settings.model_validate(fields, context=info.context)

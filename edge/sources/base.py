@@ -151,7 +151,7 @@ class Source:
             self._lock.notify()
             if self._queue:
                 self._wake()
-        return [item] if isinstance(item, Gap) else self._deliveries(item)
+        return [item] if isinstance(item, Gap) else self.decode(item)
 
     def report(self, problem: str | None) -> None:
         if problem and problem != self.problem:
@@ -172,9 +172,6 @@ class Source:
                 dropped=dict(self._dropped),
                 gaps=self._gaps,
             )
-
-    def _deliveries(self, item: Any) -> list[Delivery]:
-        return self.decode(item)
 
     def _wake(self) -> None:
         if not self._announced:

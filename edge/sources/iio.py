@@ -34,7 +34,7 @@ class IioChannel(ChannelSettings):
     element: Annotated[str, Field(pattern=r"^[a-z][\w&-]*$")]
 
 
-class Settings(SignalSettings):
+class IioSettings(SignalSettings):
     device: str  # "iio:device0", or the device's `name`, which survives a reboot
     channels: tuple[IioChannel, ...] = Field(min_length=1, max_length=MAX_CHANNELS)
     trigger: str | None = None
@@ -140,7 +140,7 @@ class LostScans:
 
 
 class IioSource(StreamSource):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: IioSettings) -> None:
         super().__init__(settings)
         self._settings = settings
 

@@ -93,7 +93,7 @@ class Register(Record):
         return self.invalid is None and raw in _SENTINELS and self.value(raw) != raw
 
 
-class Settings(PolledSettings):
+class ModbusSettings(PolledSettings):
     host: str | None = None
     port: int = Field(default=502, ge=1, le=65535)
     serial: str | None = None
@@ -160,7 +160,7 @@ class _Poll:
 
 
 class ModbusSource(Source):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ModbusSettings) -> None:
         super().__init__(settings)
         self._settings = settings
         self.is_exclusive = settings.serial is not None

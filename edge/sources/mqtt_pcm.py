@@ -9,7 +9,7 @@ from edge.sources.subscribed import SubscribedSource, Topic
 COUNTER_BYTES = 8
 
 
-class Settings(FrameSettings):
+class MqttPcmSettings(FrameSettings):
     topic: Topic
     # "counter": a little-endian uint64 leads each block and numbers its first frame.
     header: Literal["counter", "none"] = "counter"
@@ -23,7 +23,7 @@ class Settings(FrameSettings):
 
 
 class MqttPcmSource(SubscribedSource):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MqttPcmSettings) -> None:
         super().__init__(settings, settings.topic)
         self._settings = settings
         self._header_bytes = COUNTER_BYTES if settings.header == "counter" else 0
@@ -33,8 +33,7 @@ class MqttPcmSource(SubscribedSource):
     def count(self, payload: bytes) -> int:
         return max((len(payload) - self._header_bytes) // self._settings.frame_bytes, 1)
 
-    def decode(self, item: tuple[bytes, float, bool]) -> list[Delivery]:
-        payload, arrived, retained = item
+    def parse(self, payload: bytes, arrived: float, retained: bool) -> list[Delivery]:
         frames = payload[self._header_bytes :]
         if retained:
             self.drop("retained", self.count(payload))

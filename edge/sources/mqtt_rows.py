@@ -13,7 +13,7 @@ MAX_DEPTH = 8
 MAX_TEXT = 200
 
 
-class Settings(SourceSettings):
+class MqttRowSettings(SourceSettings):
     topic: Topic
     column: str | None = None  # the name of a payload that is one bare value
     columns: tuple[str, ...] = ()
@@ -35,20 +35,15 @@ class Settings(SourceSettings):
         return MqttRowSource(self)
 
 
-class _TooDeepError(ValueError):
-    pass
-
-
 class MqttRowSource(SubscribedSource):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MqttRowSettings) -> None:
         super().__init__(settings, settings.topic)
         self._column = settings.column
 
-    def decode(self, item: tuple[bytes, float, bool]) -> list[Delivery]:
-        payload, arrived, retained = item
+    def parse(self, payload: bytes, arrived: float, retained: bool) -> list[Delivery]:
         try:
             values = self._values(payload)
-        except (_TooDeepError, RecursionError):
+        except RecursionError:
             self.refuse("too_deep", payload, f"a message is nested over {MAX_DEPTH} deep")
             return []
         except ValueError as error:
@@ -87,7 +82,7 @@ class MqttRowSource(SubscribedSource):
 
 def _check_depth(value: Any, depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise _TooDeepError
+        raise RecursionError  # as the JSON parser does, only later
     for inner in value.values() if isinstance(value, dict) else value:
         if isinstance(inner, dict | list):
             _check_depth(inner, depth + 1)

@@ -36,7 +36,7 @@ _TOO_MUCH = (
 )
 
 
-class Settings(PolledSettings):
+class OpcUaSettings(PolledSettings):
     url: str
     nodes: dict[str, str] = Field(min_length=1, max_length=MAX_COLUMNS)  # column -> node id
     username: str | None = None
@@ -76,7 +76,7 @@ class Settings(PolledSettings):
 
 
 class OpcUaSource(Source):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: OpcUaSettings) -> None:
         super().__init__(settings)
         self._settings = settings
         self._batch = len(settings.nodes)  # nodes in one read

@@ -1,5 +1,6 @@
 """Vibration from a FIFO, stdin, a command, or a file replayed in real time."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -19,7 +20,7 @@ _OVERRUN = re.compile("over-?run", re.IGNORECASE)  # how arecord and sox own up 
 _UNTRANSLATED = {"LC_ALL": "C", "LANGUAGE": "C"}
 
 
-class Settings(FrameSettings):
+class PcmSettings(FrameSettings):
     path: ConfigPath | None = None  # "-" is stdin
     command: tuple[str, ...] | None = Field(default=None, min_length=1)
     loop: bool = False
@@ -43,11 +44,11 @@ class Settings(FrameSettings):
 
 
 class PcmSource(StreamSource):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: PcmSettings) -> None:
         super().__init__(settings)
         self._settings = settings
         self._complaint = ""
-        self._held: int | None = None
+        self._held = contextlib.ExitStack()  # closes the FIFO
 
     def read(self) -> None:
         path = self._settings.path
@@ -66,8 +67,8 @@ class PcmSource(StreamSource):
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         # A writer that opens between our close and our next open would get EPIPE, so the
         # descriptor of the last round is closed only now.
-        self._close_held()
-        self._held = descriptor
+        self._held.close()
+        self._held.callback(os.close, descriptor)
         self.problem = None
         opened = os.fstat(descriptor)
 
@@ -79,12 +80,7 @@ class PcmSource(StreamSource):
             self.emit(self._settings.samples(block))
             empty = False
         if self.stopping.wait(0.05 * empty):
-            self._close_held()
-
-    def _close_held(self) -> None:
-        if (held := self._held) is not None:
-            self._held = None
-            os.close(held)
+            self._held.close()
 
     def _command(self, command: tuple[str, ...]) -> None:
         self._complaint = ""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator
 
@@ -42,7 +42,7 @@ class _Late:
 
 
 class SubscribedSource(Source):
-    """Queues (payload, arrival, retained) from the link's thread; `decode` does the rest."""
+    """Queues messages from the link's thread. A subclass implements `parse`."""
 
     def __init__(self, settings: SourceSettings, topic: str) -> None:
         super().__init__(settings)
@@ -85,16 +85,19 @@ class SubscribedSource(Source):
             self._connection = connection
             self.gap()
 
-    def _deliveries(self, item: Any) -> list[Delivery]:
+    def parse(self, payload: bytes, arrived: float, retained: bool) -> list[Delivery]:
+        raise NotImplementedError
+
+    def decode(self, item: tuple[bytes, float, bool] | _Late) -> list[Delivery]:
         if not isinstance(item, _Late):
-            return self.decode(item)
+            return self.parse(*item)
         # It counts as the oldest that it can be, which is no older than the row before it.
         now, bounds = time.monotonic(), (item.sent_after, self.last_at)
         at = max((bound for bound in bounds if bound is not None), default=None)
         live = at is not None and self.max_age_s > SLOW_S and now - at <= self.max_age_s
         return [
             replace(found, at=at, live=live) if isinstance(found, Row) else found
-            for found in self.decode((item.payload, now, False))
+            for found in self.parse(item.payload, now, False)
         ]
 
     def count(self, payload: bytes) -> int:

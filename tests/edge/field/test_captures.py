@@ -28,7 +28,7 @@ def after_adding(folder, *captures, pulled=()):
     for number, reason in captures:
         store.add(capture(number, reason))
     store.close()
-    return [int(kept.id, 16) for kept in store.listing()], store.dropped["captures"]
+    return [int(kept.id, 16) for kept in store.listing()], store.dropped
 
 
 def test_pulled_captures_go_first_then_routine_ones_and_alarms_last(tmp_path):
