@@ -41,9 +41,6 @@ class Installed(Record):
             update={"models": (slot, *earlier), "shadow": shadow, "given_up": None}
         )
 
-    def without(self, id_: str) -> Self:
-        return self.model_copy(update={"models": tuple(s for s in self.models if s.id != id_)})
-
 
 class _Versioned(BaseModel, defer_build=True):
     format: int

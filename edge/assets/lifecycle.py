@@ -3,9 +3,7 @@
 import logging
 import time
 import weakref
-from collections.abc import Callable
 from functools import partial
-from typing import Protocol, TypeVar
 
 from edge.assets.asset import Asset
 from edge.assets.installed import (
@@ -16,6 +14,7 @@ from edge.assets.installed import (
     recovered,
 )
 from edge.assets.probe import crash_at_start, probe
+from edge.basics.loop import Loop
 from edge.bundles.bundle import bundle_id, open_bundle, read_bundle_bytes
 from edge.config.gateway import Config
 from edge.engine.runners import Role
@@ -26,13 +25,7 @@ from edge.models.protocol import Model
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 _MAX_FAILURES = 3  # after these a model is given up although nothing can replace it
-
-
-class OnLoop(Protocol):
-    def __call__(self, job: Callable[[], T]) -> T:
-        """Run `job` between two windows, and wait for its result."""
 
 
 class ModelLoader:
@@ -63,14 +56,8 @@ class ModelLoader:
 class Lifecycle:
     """One thread calls this at a time."""
 
-    def __init__(
-        self,
-        asset: Asset,
-        config: Config,
-        loader: ModelLoader,
-        on_loop: OnLoop,
-    ) -> None:
-        self.asset, self._loader, self._on_loop = asset, loader, on_loop
+    def __init__(self, asset: Asset, config: Config, loader: ModelLoader, loop: Loop) -> None:
+        self.asset, self._loader, self._loop = asset, loader, loop
         self._folder = ModelFolder(config.state_dir / "models" / asset.name)
         self._running: dict[Role, InstalledModel | None] = {"live": None, "shadow": None}
         self._seed_note = ""
@@ -116,7 +103,7 @@ class Lifecycle:
             )
         probe(data, self._loader.trusted_keys)
         model = self._loader.load(data)
-        self._on_loop(partial(self.asset.engine.input.check, model))
+        self._loop.call(partial(self.asset.engine.input.check, model))
         self._folder.keep(bundle.id, data)
         slot = InstalledModel(id=bundle.id, origin="installed", by=by)
         if shadow:
@@ -177,7 +164,8 @@ class Lifecycle:
         if installed.shadow and installed.shadow.id == id_:
             installed = installed.model_copy(update={"shadow": None})
         if failed := next((slot for slot in installed.models if slot.id == id_), None):
-            installed = installed.without(id_)
+            others = tuple(slot for slot in installed.models if slot.id != id_)
+            installed = installed.model_copy(update={"models": others})
             if installed.models:
                 fallback = InstalledModel(
                     id=installed.models[0].id, origin=f"fell back: {problem}", is_fallback=True
@@ -247,7 +235,7 @@ class Lifecycle:
     def _load(self, slot: InstalledModel) -> Model:
         data = read_bundle_bytes(self._folder.path(slot.id))
         model = named_call(self.asset.name, slot.id)(self._loader.load, data)
-        self._on_loop(partial(self.asset.engine.input.check, model, strict=False))
+        self._loop.call(partial(self.asset.engine.input.check, model, strict=False))
         return model
 
     def _commit(self, installed: Installed) -> None:
@@ -280,4 +268,4 @@ class Lifecycle:
                 )
 
         self._running[role] = slot
-        self._on_loop(switch)
+        self._loop.call(switch)

@@ -1,1 +1,1 @@
-"""Time, files, names and records, which everything else builds on."""
+"""Time, files, names, records and the main loop, which everything else builds on."""

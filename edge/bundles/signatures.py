@@ -2,15 +2,12 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from edge.errors import ValvewatchError
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 KEY_PATTERN = r"^ed25519:[A-Za-z0-9_-]{43}=$"
 _KEY_PREFIX = "ed25519:"
@@ -19,7 +16,7 @@ _KEY_BYTES, _SIGNATURE_BYTES = 52, 88
 Purpose = Literal["bundle", "command"]
 
 
-def public_line(key: "Ed25519PrivateKey") -> str:
+def public_line(key: Ed25519PrivateKey) -> str:
     """The public half as `trusted_keys` lists it."""
     return _KEY_PREFIX + urlsafe_b64encode(key.public_key().public_bytes_raw()).decode()
 
@@ -28,7 +25,7 @@ def seal_size(purpose: Purpose) -> int:
     return len(_mark(purpose)) + _KEY_BYTES + _SIGNATURE_BYTES
 
 
-def seal(content: bytes, purpose: Purpose, key: "Ed25519PrivateKey") -> bytes:
+def seal(content: bytes, purpose: Purpose, key: Ed25519PrivateKey) -> bytes:
     """content + mark + public key + the signature of all three."""
     signed = content + _mark(purpose) + public_line(key).encode()
     return signed + urlsafe_b64encode(key.sign(signed))

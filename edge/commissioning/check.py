@@ -2,22 +2,22 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from edge.assets.asset import Asset
 from edge.assets.lifecycle import Lifecycle, ModelLoader
-from edge.commissioning import sources
+from edge.basics.loop import Loop
 from edge.commissioning.broker import BrokerCheck
 from edge.commissioning.line import Line
-from edge.commissioning.sources import SourceCheck
+from edge.commissioning.sources import SourceCheck, listen
 from edge.commissioning.values import live_values
 from edge.config.asset import AlarmTiming, AssetConfig
 from edge.config.gateway import Config
 from edge.engine.saved import Output
 from edge.errors import ValvewatchError
 from edge.field import control
-from edge.gateway.loop import Loop
 from edge.gateway.status import asset_status, gateway_status
-from edge.sources.subscribed import SubscribedSource
+from edge.sources.subscribed import SubscribedSource, subscribe
 
 
 def check(config: Config, wait_s: float | None) -> Iterator[Line]:
@@ -28,7 +28,7 @@ def check(config: Config, wait_s: float | None) -> Iterator[Line]:
     loop, loader, broker = Loop(), ModelLoader(config.trusted_keys), BrokerCheck(config)
     statuses = {}
     for asset in assets:
-        lifecycle = Lifecycle(asset, config, loader, loop.call)
+        lifecycle = Lifecycle(asset, config, loader, loop)
         try:
             lifecycle.start(write=False)
         except (ValvewatchError, OSError) as error:
@@ -44,14 +44,16 @@ def check(config: Config, wait_s: float | None) -> Iterator[Line]:
             each.unread = "--seconds is 0"
     # Subscribing shows a refusal, even with no time to listen.
     started = [x for x in all_checks if not x.unread or isinstance(x.source, SubscribedSource)]
-    sources.start(started, broker.link, loop)
+    for each in started:
+        each.source.start(partial(loop.post, partial(each.asset.take, each.source)))
+    subscribe([each.source for each in started], broker.link)
     broker.link.start()
     try:
         yield from broker.lines(gateway_status(online=True, assets=statuses), in_use)
         for each in started:
             if isinstance(each.source, SubscribedSource) and not broker.link.session:
                 each.unread = "there is no broker"
-        sources.listen(started, loop)
+        listen(started, loop)
     finally:
         for each in started:
             each.source.stopping.set()

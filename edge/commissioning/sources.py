@@ -3,16 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from edge.assets.asset import Asset
+from edge.basics.loop import Loop
 from edge.commissioning.line import Line
 from edge.engine.rate import LEAST_SPAN_S, Pace, RateCheck
 from edge.engine.vibration import VibrationInput
-from edge.gateway.loop import Loop
-from edge.mqtt.link import Link
 from edge.sources.base import Source
-from edge.sources.subscribed import SLOW_S, SubscribedSource, subscribe
+from edge.sources.subscribed import SLOW_S, SubscribedSource
 
 _BRIEF_S = 5.0  # for a source that is not expected to deliver meanwhile
 _TIMING_S, _PROVING_S = 3.0, 8.0  # the least to pass a rate, and to fail it
@@ -97,13 +95,6 @@ class SourceCheck:
         if pace and not pace.is_off:
             return f"delivers, at {pace.rate_hz:.0f} Hz", False
         return "delivers" + ", too briefly or unevenly to measure its rate" * bool(rate), False
-
-
-def start(checks: Sequence[SourceCheck], link: Link, loop: Loop) -> None:
-    for check in checks:
-        take = partial(check.asset.take, check.source)
-        check.source.start(partial(loop.post, take))
-    subscribe([check.source for check in checks], link)
 
 
 def listen(checks: Sequence[SourceCheck], loop: Loop) -> None:

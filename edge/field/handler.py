@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import assert_never
 
-from edge.assets.lifecycle import Lifecycle, OnLoop
+from edge.assets.lifecycle import Lifecycle
+from edge.basics.loop import Loop
 from edge.domain.status import Status
 from edge.errors import ValvewatchError
 from edge.field import commands as c
@@ -22,12 +23,12 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class CommandHandler:
-    """`on_loop` runs a function between two windows, and `changed` asks for a new status."""
+    """`changed` asks for a new status."""
 
     lifecycles: Mapping[str, Lifecycle]
     captures: CaptureStore
     outbox: Outbox
-    on_loop: OnLoop
+    loop: Loop
     status: Callable[[], Status]
     changed: Callable[[], None]
 
@@ -75,20 +76,20 @@ class CommandHandler:
             case c.Shelve():
                 reporter = self._lifecycle(action.asset).asset.reporter
                 shelve = partial(reporter.shelve, action.duration_s, action.reason, by)
-                self.on_loop(lambda: shelve(time.monotonic()))
+                self.loop.call(lambda: shelve(time.monotonic()))
                 until = reporter.shelf.until
                 return self._changed(
                     f"{action.asset} is {f'shelved until {until}' if until else 'not shelved'}"
                 )
             case c.Acknowledge():
                 reporter = self._lifecycle(action.asset).asset.reporter
-                names = self.on_loop(
+                names = self.loop.call(
                     lambda: reporter.acknowledge(action.alarm, by, time.monotonic())
                 )
                 return self._changed(f"acknowledged {', '.join(names) or 'nothing'}")
             case c.TakeCapture():
                 asset = self._lifecycle(action.asset).asset
-                id_ = self.on_loop(asset.engine.request_capture)
+                id_ = self.loop.call(asset.engine.request_capture)
                 if id_ is None:
                     raise ValvewatchError(f"{asset.name} has had no input yet")
                 return c.Reply(text=id_)
@@ -101,7 +102,7 @@ class CommandHandler:
             case c.ReadHistory():
                 return self.outbox.read(partial(read_history, action, max_bytes=data_bytes))
             case c.GetStatus():
-                return c.Reply(status=self.on_loop(self.status))
+                return c.Reply(status=self.loop.call(self.status))
             case _:
                 assert_never(action)
 

@@ -13,6 +13,7 @@ from functools import partial
 from edge.assets.asset import Asset
 from edge.assets.lifecycle import Lifecycle, ModelLoader
 from edge.basics.files import DRAFT_SUFFIX
+from edge.basics.loop import Loop
 from edge.config.gateway import Config
 from edge.domain.messages import State
 from edge.domain.status import Status
@@ -25,7 +26,6 @@ from edge.field.handler import CommandHandler
 from edge.field.remote import RemoteCommands
 from edge.gateway.announced import Announced
 from edge.gateway.backlog import Backlogs
-from edge.gateway.loop import Loop
 from edge.gateway.status import asset_status, gateway_status
 from edge.gateway.systemd import Notifier
 from edge.journal.outbox import Outbox
@@ -65,16 +65,10 @@ class Gateway:
         self.assets = {a.name: Asset(a, output, self.captures.add) for a in config.asset}
         loader = ModelLoader(config.trusted_keys)
         self.lifecycles = {
-            name: Lifecycle(asset, config, loader, self.loop.call)
-            for name, asset in self.assets.items()
+            name: Lifecycle(asset, config, loader, self.loop) for name, asset in self.assets.items()
         }
         self.commands = CommandHandler(
-            self.lifecycles,
-            self.captures,
-            self.outbox,
-            self.loop.call,
-            self.status,
-            self._renew_status,
+            self.lifecycles, self.captures, self.outbox, self.loop, self.status, self._renew_status
         )
         self._remote = RemoteCommands(
             self.commands, self.authenticator, self.link, self.presence, config.base_topic

@@ -38,11 +38,8 @@ class Presence:
 
     @property
     def duplicate(self) -> str | None:
-        return (
-            DUPLICATE_NAME
-            if time.monotonic() - self._duplicate_at < self._duplicate_memory_s
-            else None
-        )
+        age_s = time.monotonic() - self._duplicate_at
+        return DUPLICATE_NAME if age_s < self._duplicate_memory_s else None
 
     @property
     def is_contested(self) -> bool:

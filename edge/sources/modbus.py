@@ -2,7 +2,6 @@
 
 import logging
 import socket
-import struct
 import threading
 import time
 from collections import Counter, defaultdict
@@ -25,16 +24,6 @@ from edge.valve.encoding import SENTINELS
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # a failure is reported once, by us
 
 MAX_REGISTERS = 125  # in one request
-_CODES = {
-    "int16": "h",
-    "uint16": "H",
-    "int32": "i",
-    "uint32": "I",
-    "float32": "f",
-    "int64": "q",
-    "uint64": "Q",
-    "float64": "d",
-}
 _READERS = {
     "holding": "read_holding_registers",
     "input": "read_input_registers",
@@ -73,15 +62,14 @@ class Register(Record):
 
     @property
     def end(self) -> int:
-        return self.address + (1 if self.is_bit else struct.calcsize(f">{_CODES[self.type]}") // 2)
+        _, words = ModbusTcpClient.DATATYPE[self.type.upper()].value
+        return self.address + (1 if self.is_bit else int(words))
 
     def raw(self, words: Sequence[int], word_order: WordOrder) -> float:
         if self.is_bit:
             return int(words[0])
-        if (self.word_order or word_order) == "little":
-            words = words[::-1]
-        (raw,) = struct.unpack(f">{_CODES[self.type]}", struct.pack(f">{len(words)}H", *words))
-        return cast(float, raw)
+        type_, order = ModbusTcpClient.DATATYPE[self.type.upper()], self.word_order or word_order
+        return cast(float, ModbusTcpClient.convert_from_registers(list(words), type_, order))
 
     def value(self, raw: float | None) -> float | None:
         if raw is None or self.is_bit:

@@ -1,6 +1,6 @@
 import threading
 
-from edge.gateway import loop
+from edge.basics import loop
 
 
 def test_timers_go_on_when_a_wait_runs_out_just_as_it_begins(monkeypatch):
