@@ -3,16 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from edge.assets.asset import Asset
+from edge.basics.loop import Loop
 from edge.commissioning.line import Line
 from edge.engine.rate import LEAST_SPAN_S, Pace, RateCheck
 from edge.engine.vibration import VibrationInput
-from edge.gateway.loop import Loop
-from edge.mqtt.link import Link
 from edge.sources.base import Source
-from edge.sources.subscribed import SLOW_S, SubscribedSource, subscribe
+from edge.sources.subscribed import SLOW_S, SubscribedSource
 
 _BRIEF_S = 5.0  # for a source that is not expected to deliver meanwhile
 _TIMING_S, _PROVING_S = 3.0, 8.0  # the least to pass a rate, and to fail it
@@ -20,7 +18,7 @@ _MORE_TIMING_S = 1.5 * LEAST_SPAN_S  # for a rate that looks wrong, and is not y
 
 
 @dataclass
-class Listener:
+class SourceCheck:
     """`wait_s` is how long to wait for input; None is as long as the gateway would."""
 
     asset: Asset
@@ -99,20 +97,13 @@ class Listener:
         return "delivers" + ", too briefly or unevenly to measure its rate" * bool(rate), False
 
 
-def start(listeners: Sequence[Listener], link: Link, loop: Loop) -> None:
-    for listener in listeners:
-        take = partial(listener.asset.take, listener.source)
-        listener.source.start(partial(loop.post, take))
-    subscribe([listener.source for listener in listeners], link)
-
-
-def listen(listeners: Sequence[Listener], loop: Loop) -> None:
-    began, assets = time.monotonic(), {listener.asset for listener in listeners}
+def listen(checks: Sequence[SourceCheck], loop: Loop) -> None:
+    began, assets = time.monotonic(), {check.asset for check in checks}
 
     def tick(now: float) -> None:
         for asset in assets:
             asset.engine.tick(now)
-        if all(listener.is_done(now - began, now) for listener in listeners):
+        if all(check.is_done(now - began, now) for check in checks):
             loop.stop()
 
     loop.run(tick)
