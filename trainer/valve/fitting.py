@@ -29,6 +29,7 @@ from trainer.training import Fitted
 from trainer.valve.dataset import Dataset
 from trainer.valve.familiarity import fit_familiarity, unfamiliar_rows
 from trainer.valve.forest import CSERFClassifier
+from trainer.valve.hyperparameters import Hyperparameters, all_classes, fit_forest
 from trainer.valve.inputs import describe_inputs
 from trainer.valve.leakage import Unused
 from trainer.valve.options import ValveOptions
@@ -37,13 +38,7 @@ from trainer.valve.report import valve_report
 from trainer.valve.results import ValveResult
 from trainer.valve.search import FEWEST_FAULTS, tune
 from trainer.valve.sensitivity import column_sensitivity, insensitive_columns
-from trainer.valve.training_set import (
-    TIME_BLOCKS,
-    Hyperparameters,
-    TrainingSet,
-    all_classes,
-    fit_forest,
-)
+from trainer.valve.training_set import TIME_BLOCKS, TrainingSet
 
 FEWEST_ROWS = 10
 _PARTS = 4  # one of which is held out

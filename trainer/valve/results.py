@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from edge.domain.calibration import Calibration
 from trainer.metrics import Rate, Scores
 from trainer.result import TrainingResult
+from trainer.valve.hyperparameters import Hyperparameters
 from trainer.valve.search import Search
-from trainer.valve.training_set import Hyperparameters
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,9 @@ from trainer.folds import ALWAYS_TRAINS, assign_folds, sample
 from trainer.progress import progress
 from trainer.significance import gain
 from trainer.valve import ipso
+from trainer.valve.hyperparameters import Hyperparameters, all_classes, fit_forest
 from trainer.valve.options import ValveOptions, Workers
-from trainer.valve.training_set import Hyperparameters, TrainingSet, all_classes, fit_forest
+from trainer.valve.training_set import TrainingSet
 
 DIMENSIONS = 5
 FEWEST_FAULTS = 10

@@ -6,8 +6,8 @@ import pytest
 from edge.domain.decision import Classes, default_costs
 from edge.errors import ValvewatchError
 from trainer.valve import fitting, ipso, search
+from trainer.valve.hyperparameters import Hyperparameters
 from trainer.valve.options import Workers
-from trainer.valve.training_set import Hyperparameters
 
 
 @pytest.fixture
