@@ -7,7 +7,7 @@ import numpy as np
 
 from codegen.modeldir import SPEC_FILE, file_digest, read_recipe
 from codegen.packing import Contents
-from edge.domain.decision import NO_CLASS, QUALITIES, Quality, Verdict, Verdicts
+from edge.domain.decision import NO_CLASS, QUALITIES, Quality, Verdict, Verdicts, severities
 from edge.domain.observations import InputType
 from edge.errors import ValvewatchError
 from edge.models.families import Family
@@ -100,7 +100,11 @@ class Model:
         quality[np.isnan(raw).any(axis=1)] = Quality.SENSOR_FAULT.code
         predicted = np.where(np.isnan(raw).all(axis=1), NO_CLASS, distances.argmin(axis=1))
         shares = np.eye(len(self.spec.means))[predicted]
-        return Verdicts(self.bundle.manifest.classes.names, quality, predicted, shares, deviation)
+        classes, blank = self.bundle.manifest.classes, np.full(len(raw), None)
+        severity = severities(quality, predicted, 2 * (deviation > 1), classes)
+        return Verdicts(
+            classes.names, quality, predicted, shares, severity, deviation, blank, blank
+        )
 
     def stream(self):
         return self
@@ -114,7 +118,7 @@ class Model:
         found = self.judge_table(raw[None], None)
         verdict = Verdict(found.names, QUALITIES[found.quality[0]], int(found.predicted[0]))
         shares, deviation = found.probabilities[0].tolist(), float(found.deviation[0])
-        return replace(verdict, probabilities=shares, deviation=deviation)
+        return replace(verdict, probabilities=shares, distance=deviation, deviation=deviation)
 
 
 load = Model

@@ -25,7 +25,7 @@ from trainer.progress import say
 from trainer.pump.inference import diagnose_recording
 from trainer.readers import Entry, Table, is_manifest, read_manifest, read_table
 from trainer.readers.options import AUTOMATIC, ReadOptions
-from trainer.spreadsheet import write_csv
+from trainer.spreadsheet import Cells, write_csv
 from trainer.valve.inference import diagnose_table
 
 
@@ -108,7 +108,15 @@ def write_verdicts(verdicts: Verdicts, out: BinaryIO) -> None:
         "quality": named(verdicts.quality, [quality.value for quality in QUALITIES]),
     }
     shares = zip(verdicts.names, verdicts.probabilities.T, strict=True)
-    write_csv({**columns, **{f"p_{name}": share for name, share in shares}}, out)
+    graded: dict[str, Cells] = {
+        "severity": verdicts.severity,
+        "deviation": verdicts.deviation.round(2),
+        "finding": verdicts.finding,
+        "where": verdicts.where,
+        "time": np.full(len(verdicts), np.nan) if verdicts.time is None else verdicts.time,
+    }
+    files = {} if verdicts.file is None else {"file": verdicts.file}
+    write_csv({**columns, **{f"p_{name}": p for name, p in shares}, **graded, **files}, out)
 
 
 def evaluate(

@@ -80,6 +80,7 @@ class AssetConfig(Record):
     report_interval: Seconds = 10.0
     source: tuple[AnySource, ...] = Field(min_length=1)
     running: Running | None = None
+    group: str | None = None  # the machine whose offsets a model applies; by default `name`
     speed_rpm: float | None = Field(default=None, gt=0, le=1e6)
     limits: dict[str, Limit] = {}
     alarms: AlarmTiming = AlarmTiming()

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from pydantic import model_validator
 
 from edge.basics.records import Record
 from edge.domain.evidence import Evidence
+from edge.domain.symptoms import CRITICAL, HIGH, LOW, MEDIUM, NO_CHANGE, Finding, Symptom
 
 UNKNOWN = "unknown"
 NO_CLASS = -1
@@ -35,6 +38,10 @@ class Quality(StrEnum):
 
 
 QUALITIES = tuple(Quality)
+_LEAST_SEVERITY = {Quality.UNFAMILIAR: LOW, Quality.SENSOR_FAULT: MEDIUM, Quality.STALE: HIGH}
+_UNGRADED = (
+    Symptom.model_construct(severity=MEDIUM, text="the input is unlike the training data"),
+)
 
 
 class Classes(Record):
@@ -81,6 +88,39 @@ def state_stands(predicted: Any, quality_code: Any) -> Any:
     return (predicted > 0) | ((predicted == 0) & (quality_code == 0))
 
 
+def fault_severity(predicted: int, n_classes: int, ordered: bool) -> int:
+    """Any fault is high. Among ranked faults the worst is critical, and the mildest medium."""
+    return HIGH + ordered * ((predicted == n_classes - 1) - (predicted == 1))
+
+
+@cache
+def severity_of(quality: Quality, predicted: int, grade: int, n_classes: int, ordered: bool) -> int:
+    """0 to 4, of one row or window whose change from healthy has this `grade`."""
+    if quality is Quality.STOPPED:
+        return NO_CHANGE
+    if predicted > 0:
+        rank = fault_severity(predicted, n_classes, ordered)
+        # The user has said how much a fault that looks like this matters.
+        grade = rank if ordered and quality is Quality.GOOD else max(grade, rank)
+    return max(grade, _LEAST_SEVERITY.get(quality, NO_CHANGE))
+
+
+def severities(
+    quality: NDArray[np.int8], predicted: NDArray[np.intp], grade: NDArray[Any], classes: Classes
+) -> NDArray[np.int8]:
+    """`severity_of` each of many, (n,)."""
+    return np.asarray(
+        _severity_table(len(classes.names), classes.ordered)[quality, predicted, grade]
+    )
+
+
+@cache
+def _severity_table(n: int, ordered: bool) -> NDArray[np.int8]:
+    cases = product(QUALITIES, (*range(n), NO_CLASS), range(CRITICAL + 1))
+    found = [severity_of(*case, n, ordered) for case in cases]
+    return np.array(found, np.int8).reshape(len(QUALITIES), n + 1, -1)
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """One row's or window's result. `predicted` indexes `names`; NO_CLASS if no model answered."""
@@ -90,7 +130,10 @@ class Verdict:
     predicted: int = NO_CLASS
     probabilities: Sequence[float] = ()  # empty for a baseline, and where the model did not run
     evidence: Evidence = _NO_EVIDENCE
-    deviation: float = math.nan  # of the sound input from training; above 1 is unfamiliar
+    distance: float = math.nan  # of the sound input from training; above 1 is unfamiliar
+    deviation: float = math.nan  # from expected: in dB for vibration, residual deviations for rows
+    ordered: bool = False  # whether the faults in `names` are ranked
+    coarse: bool = False  # only a high or critical change could have been seen
 
     def with_evidence(self, **parts: object) -> "Verdict":
         return replace(self, evidence=self.evidence.model_copy(update=parts))
@@ -104,8 +147,30 @@ class Verdict:
         stands = state_stands(self.predicted, self.quality.code)
         return self.names[self.predicted] if stands else UNKNOWN
 
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        """A model that does not grade its changes has one symptom, which is medium."""
+        return self.evidence.symptoms or (_UNGRADED if self.distance > 1 else ())
 
-@dataclass(frozen=True, slots=True)
+    @property
+    def grade(self) -> int:
+        return max((symptom.severity for symptom in self.symptoms), default=NO_CHANGE)
+
+    @property
+    def severity(self) -> int:
+        return severity_of(self.quality, self.predicted, self.grade, len(self.names), self.ordered)
+
+    @property
+    def finding(self) -> Finding | None:
+        return self.evidence.symptoms[0].finding if self.evidence.symptoms else None
+
+    @property
+    def where(self) -> str | None:
+        first = self.evidence.symptoms[0] if self.evidence.symptoms else self.evidence.unlearned
+        return first.where if first else None
+
+
+@dataclass(frozen=True)
 class Verdicts:
     """Many results, without evidence."""
 
@@ -113,7 +178,12 @@ class Verdicts:
     quality: NDArray[np.int8]  # (n,) indices into QUALITIES
     predicted: NDArray[np.intp]  # (n,) indices into names, or NO_CLASS
     probabilities: NDArray[np.float64]  # (n, classes), NaN where there are none
-    deviation: NDArray[np.float64]  # (n,)
+    severity: NDArray[np.int8]  # (n,) as are the rest
+    deviation: NDArray[np.float64]
+    finding: NDArray[np.object_]  # a name, or None
+    where: NDArray[np.object_]
+    time: NDArray[np.datetime64] | None = None  # NaT where the file does not tell
+    file: NDArray[np.object_] | None = None  # as a manifest names it
 
     @classmethod
     def gather(cls, names: tuple[str, ...], verdicts: Sequence[Verdict]) -> Self:
@@ -124,20 +194,23 @@ class Verdicts:
             np.array([v.quality.code for v in verdicts], dtype=np.int8),
             np.array([v.predicted for v in verdicts], dtype=np.intp),
             np.array(shares, dtype=np.float64).reshape(-1, len(names)),
+            np.array([v.severity for v in verdicts], dtype=np.int8),
             np.array([v.deviation for v in verdicts], dtype=np.float64),
+            np.array([v.finding and v.finding.value for v in verdicts], dtype=object),
+            np.array([v.where for v in verdicts], dtype=object),
         )
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        arrays = (part._arrays for part in parts)
-        return cls(parts[0].names, *map(np.concatenate, zip(*arrays, strict=True)))
+        arrays = {n: np.concatenate([vars(p)[n] for p in parts]) for n in parts[0]._arrays}
+        return cls(parts[0].names, **arrays)
 
-    def ordered(self, order: slice) -> Self:
-        return type(self)(self.names, *(array[order] for array in self._arrays))
+    def take(self, rows: slice | NDArray[np.intp]) -> Self:
+        return type(self)(self.names, **{n: array[rows] for n, array in self._arrays.items()})
 
     @property
-    def _arrays(self) -> tuple[Any, ...]:
-        return self.quality, self.predicted, self.probabilities, self.deviation
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @property
     def state(self) -> NDArray[np.intp]:

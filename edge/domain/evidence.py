@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from edge.basics.records import Part
+from edge.domain.symptoms import Symptom, Unlearned
 
 Reason = Literal["fault", "no_value", "out_of_range", "deviation"]
 Needs = Literal["unit", "speed"]
@@ -83,6 +84,8 @@ class Quantity(NamedTuple):
 
 
 class Evidence(_Figures):
+    symptoms: tuple[Symptom, ...] | None = _optional()  # the one to look at first leads
+    unlearned: Unlearned | None = _optional()
     channels: tuple[ChannelEvidence, ...] | None = _optional()
     columns: tuple[ColumnEvidence, ...] | None = _optional()
     members: tuple[MemberVote, ...] | None = _optional()

@@ -8,6 +8,7 @@ from pydantic import Field
 from edge.basics.records import Part
 from edge.domain.decision import Quality
 from edge.domain.evidence import Evidence
+from edge.domain.symptoms import Finding
 
 SCHEMA = 1
 
@@ -41,19 +42,30 @@ class ShadowVerdict(Part):
     quality: Quality
 
 
-class Diagnosis(Journaled):
+class Located(Part):
+    """What has changed, where, and by how much."""
+
+    deviation: float | None = Field(
+        default=None, description="From expected: dB for vibration, residual deviations for rows."
+    )
+    finding: Finding | None = None
+    where: str | None = Field(default=None, description="The column or channel.")
+
+
+class Diagnosis(Located, Journaled):
     """One window or row, on `<asset>/diagnosis`."""
 
     model: str | None
     state: str = Field(description="What to act on: a class, or 'unknown'.")
     predicted: str | None
     quality: Quality
+    severity: int | None = Field(default=None, description="0 to 4, of this input alone.")
     probabilities: dict[str, float]
     evidence: Evidence
     shadow: ShadowVerdict | None = None
 
 
-class ActiveAlarm(Part):
+class ActiveAlarm(Located):
     alarm: str = Field(description="fault, unfamiliar, still, limit:NAME:high, stale, ...")
     kind: AlarmKind
     severity: Severity
@@ -64,7 +76,7 @@ class ActiveAlarm(Part):
 
 
 class Alarm(ActiveAlarm, Journaled):
-    """An alarm raised, raised again for another fault, or cleared, on `<asset>/alarm`."""
+    """An alarm raised, raised again for another cause, or cleared, on `<asset>/alarm`."""
 
     event: Literal["raised", "cleared"]
     active: bool

@@ -58,7 +58,7 @@ def fault_indication(verdict: Verdict, calibration: Calibration) -> Indication |
 
 
 def unfamiliar_indication(verdict: Verdict) -> Indication | None:
-    deviation = verdict.deviation
+    deviation = verdict.distance
     if deviation > 1:
         sure, clear = deviation >= _SURE_DEVIATION, deviation >= _CLEAR_DEVIATION
         ramp = (_MARGINAL_DEVIATION, _SURE_DEVIATION), (_MARGINAL_WEIGHT, _UNFAMILIAR_WEIGHT)

@@ -1,5 +1,6 @@
 """An ensemble's bundle, ready to diagnose windows."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -34,6 +35,7 @@ class EnsembleModel:
         self.bundle = bundle
         self.spec = EnsembleSpec.model_validate(bundle.manifest.spec)
         self.names = bundle.manifest.classes.names
+        self._ranked = bundle.manifest.classes.ordered
         self._costs = bundle.manifest.classes.cost_matrix
         self._front_end = FrontEnd.of(self.spec)
         arrays = bundle.arrays(FAMILIARITY_FILE)
@@ -54,7 +56,16 @@ class EnsembleModel:
         evidence = Evidence(members=members, familiarity=Distance(distance=round(distance, 3)))
         quality = Quality.GOOD if distance <= 1 else Quality.UNFAMILIAR
         predicted = predicted if self._graph or distance <= 1 else NO_CLASS
-        return Verdict(self.names, quality, predicted, probabilities, evidence, distance)
+        return Verdict(
+            self.names,
+            quality,
+            predicted,
+            probabilities,
+            evidence,
+            distance,
+            distance,
+            self._ranked,
+        )
 
     def diagnose_part(self, window: Observation[Floats], usable: tuple[bool, ...]) -> Verdict:
         """Judge a window by its `usable` channels, so that a dead sensor hides no fault.
@@ -70,7 +81,8 @@ class EnsembleModel:
             return Verdict(self.names, Quality.SENSOR_FAULT)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
         named = (predicted, probabilities) if predicted else (NO_CLASS, [])
-        return Verdict(self.names, Quality.SENSOR_FAULT, *named, deviation=distance)
+        verdict = Verdict(self.names, Quality.SENSOR_FAULT, *named, ordered=self._ranked)
+        return replace(verdict, distance=distance, deviation=distance)
 
     def self_test(self) -> None:
         """Raise unless stored raw windows give what they gave on the workstation."""

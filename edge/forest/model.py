@@ -4,7 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.bundles.bundle import Bundle
-from edge.domain.decision import NO_CLASS, QUALITIES, Quality, Verdict, Verdicts, cheapest
+from edge.domain.decision import (
+    NO_CLASS,
+    QUALITIES,
+    Quality,
+    Verdict,
+    Verdicts,
+    cheapest,
+    severities,
+)
 from edge.errors import ValvewatchError
 from edge.forest.evidence import Explainer
 from edge.forest.familiarity import RowFamiliarity
@@ -76,7 +84,11 @@ class ForestModel:
             probabilities = self.forest.probabilities(self.forest_inputs(features))
             predicted = cheapest(probabilities, self.decision_costs)
         predicted[~usable], probabilities[~usable], deviation[~usable] = NO_CLASS, np.nan, np.nan
-        return Verdicts(self.class_names, quality, predicted, probabilities, deviation)
+        severity = severities(quality, predicted, 2 * (deviation > 1), self.bundle.manifest.classes)
+        blank = np.full(len(features), None)
+        return Verdicts(
+            self.class_names, quality, predicted, probabilities, severity, deviation, blank, blank
+        )
 
     def self_test(self) -> None:
         """Raise unless the bundle's raw rows give, exactly, what they gave in training."""
@@ -131,6 +143,8 @@ class ForestStream:
             () if np.isnan(shares[0]) else shares.tolist(),
             self._explainer.explain(features, given, quality, predicted),
             float(result.deviation[0]),
+            float(result.deviation[0]),
+            model.bundle.manifest.classes.ordered,
         )
 
 

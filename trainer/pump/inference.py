@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from edge.basics.names import fold
 from edge.domain.decision import Verdicts
-from edge.domain.evidence import Evidence
 from edge.errors import ValvewatchError
 from edge.pump.model import VibrationModel
 from edge.pump.stream import VibrationStream
@@ -35,7 +34,7 @@ def diagnose_recording(
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
     verdicts = [
-        replace(window.verdict, evidence=Evidence())
+        window.verdict.with_evidence(channels=None, members=None)
         for block in recording.blocks()
         for window in stream.feed(block[:, order])
     ]

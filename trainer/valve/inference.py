@@ -27,7 +27,7 @@ def diagnose_table(model: RowModel, table: Table) -> Verdicts:
     sequences = machines_of(table, spec.group)
     if spec.history and (problem := spec.wrong_pace(pace_s(table, spec.group))):
         raise ValvewatchError(f"{table.path}: {problem}")
-    return model.judge_table(raw[order], sequences[order]).ordered(order)
+    return model.judge_table(raw[order], sequences[order]).take(order)
 
 
 def matching(table: Table, name: str, unit: str | None) -> Column:

@@ -221,5 +221,5 @@ def test_a_diagnosis_counts_by_its_strength_against_what_healthy_input_gave(case
     5    new   1
 """)
 def test_input_counts_by_how_unfamiliar_it_is(case):
-    sign = unfamiliar_indication(Verdict(NAMES, Quality.UNFAMILIAR, deviation=float(case[0])))
+    sign = unfamiliar_indication(Verdict(NAMES, Quality.UNFAMILIAR, distance=float(case[0])))
     assert diagnoses_to_proof(sign, 1.0, case[1] == "same") == float(case[2])
