@@ -14,7 +14,9 @@ def test_evaluate_counts_what_predict_prints(valve, valvewatch):
     said = list(csv.DictReader(valvewatch("predict", valve.bundle, valve.data).stdout.splitlines()))
     truth = [row["state"] for row in csv.DictReader(valve.data.read_text().splitlines())]
     found = json.loads(valvewatch("evaluate", valve.bundle, valve.data, "--json").stdout)
-    assert list(said[0]) == ["state", "predicted", "quality", *(f"p_{c}" for c in found["classes"])]
+    shares = [f"p_{name}" for name in found["classes"]]
+    graded = ["severity", "deviation", "finding", "where", "time"]
+    assert list(said[0]) == ["state", "predicted", "quality", *shares, *graded]
     right = sum(line["predicted"] == label for line, label in zip(said, truth, strict=True))
     assert found["accuracy"] == pytest.approx(right / len(truth))
     assert "False alarms (FAR)" in valvewatch("evaluate", valve.bundle, valve.data).stdout
