@@ -38,7 +38,7 @@ class Quality(StrEnum):
 
 
 QUALITIES = tuple(Quality)
-_LEAST_SEVERITY = {Quality.UNFAMILIAR: LOW, Quality.SENSOR_FAULT: MEDIUM, Quality.STALE: HIGH}
+_LEAST_SEVERITY = {Quality.UNFAMILIAR: LOW, Quality.SENSOR_FAULT: MEDIUM, Quality.STALE: MEDIUM}
 _UNGRADED = (
     Symptom.model_construct(severity=MEDIUM, text="the input is unlike the training data"),
 )
@@ -88,18 +88,16 @@ def state_stands(predicted: Any, quality_code: Any) -> Any:
     return (predicted > 0) | ((predicted == 0) & (quality_code == 0))
 
 
-def fault_severity(predicted: int, n_classes: int, ordered: bool) -> int:
-    """Any fault is high. Among ranked faults the worst is critical, and the mildest medium."""
-    return HIGH + ordered * ((predicted == n_classes - 1) - (predicted == 1))
-
-
 @cache
 def severity_of(quality: Quality, predicted: int, grade: int, n_classes: int, ordered: bool) -> int:
-    """0 to 4, of one row or window whose change from healthy has this `grade`."""
+    """0 to 4, of one row or window whose change from healthy has this `grade`.
+
+    Any fault is high. Among ranked faults the worst is critical, and the mildest medium.
+    """
     if quality is Quality.STOPPED:
         return NO_CHANGE
     if predicted > 0:
-        rank = fault_severity(predicted, n_classes, ordered)
+        rank = HIGH + ordered * ((predicted == n_classes - 1) - (predicted == 1))
         # The user has said how much a fault that looks like this matters.
         grade = rank if ordered and quality is Quality.GOOD else max(grade, rank)
     return max(grade, _LEAST_SEVERITY.get(quality, NO_CHANGE))
@@ -159,6 +157,10 @@ class Verdict:
     @property
     def severity(self) -> int:
         return severity_of(self.quality, self.predicted, self.grade, len(self.names), self.ordered)
+
+    @property
+    def shown_deviation(self) -> float | None:
+        return round(self.deviation, 2) if math.isfinite(self.deviation) else None
 
     @property
     def finding(self) -> Finding | None:

@@ -66,7 +66,7 @@ class Diagnosis(Located, Journaled):
 
 
 class ActiveAlarm(Located):
-    alarm: str = Field(description="fault, unfamiliar, still, limit:NAME:high, stale, ...")
+    alarm: str = Field(description="fault, unfamiliar, unlearned, limit:NAME:high, stale, ...")
     kind: AlarmKind
     severity: Severity
     detail: str = Field(description="The cause in words. For a fault, its class and any doubt.")

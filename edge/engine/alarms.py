@@ -8,10 +8,11 @@ from edge.basics.clock import Clock
 from edge.basics.records import Record
 from edge.config.asset import AlarmTiming
 from edge.domain.messages import SEVERITIES, ActiveAlarm, AlarmKind, Severity
+from edge.domain.symptoms import Finding, names_a_part
 
 INSTRUMENT_ALARMS = ("sensor_fault", "stale", "journal", "model", "run_signal")
 _AT_ONCE = ("journal", "model")
-_LASTING = ("unfamiliar", "run_signal")
+_LASTING = ("unfamiliar", "unlearned", "run_signal")
 # How fast an on delay runs back. A condition that is there a twentieth of the time gets through,
 # and a graver cause that shows in a fifth of an alarm's input raises its severity.
 _WHILE_ABSENT, _WHILE_OTHER = 1 / 20, 1 / 4
@@ -26,6 +27,9 @@ class Cause:
     predicted: str | None = None  # a fault's class
     urgent: bool = False  # it waits for no delay
     at_least: bool = False  # from impaired input, so it may worsen an alarm and never ease one
+    finding: Finding | None = None
+    where: str | None = None
+    deviation: float | None = None
 
 
 class NoCause(Enum):
@@ -36,7 +40,7 @@ class NoCause(Enum):
 ABSENT, UNKNOWN = NoCause.ABSENT, NoCause.UNKNOWN
 Condition = Cause | NoCause
 Conditions = Mapping[str, Condition]
-_Key = tuple[int, str | None]
+_Key = tuple[int, str | None, Finding | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +133,7 @@ class Alarms:
         timer, key = self._timers.setdefault(name, _Timer()), _key(cause)
         timer.absent_s = 0.0
         timer.run_back(elapsed_s * _WHILE_OTHER, but=key)
-        standing = _key(self.active[name]) if name in self.active else (-1, None)
+        standing = _key(self.active[name]) if name in self.active else (-1, None, None)
         graver, delay_s = key[0] > standing[0], self._on_delay_s(name)
         if graver or key == standing:
             timer.displaced_s = 0.0
@@ -138,7 +142,7 @@ class Alarms:
         held_s = timer.waiting.get(key, (cause, 0.0))[1] + elapsed_s
         timer.waiting[key] = cause, min(held_s, delay_s)
         if graver:
-            rivals = [entry for (rank, _), entry in timer.waiting.items() if rank > standing[0]]
+            rivals = [entry for own, entry in timer.waiting.items() if own[0] > standing[0]]
             if cause.urgent:
                 self._raise(name, cause, now)
             elif sum(held_s for _, held_s in rivals) >= delay_s:
@@ -173,6 +177,9 @@ class Alarms:
                 severity=cause.severity,
                 detail=cause.detail,
                 predicted=cause.predicted,
+                finding=cause.finding,
+                where=cause.where,
+                deviation=cause.deviation,
                 since=self._clock.text(now),
             ),
         )
@@ -192,7 +199,10 @@ class Alarms:
 
 def _key(cause: Cause | ActiveAlarm) -> _Key:
     """What makes two causes the same. Only a fault's words hold no changing value."""
-    return SEVERITIES.index(cause.severity), cause.detail if cause.predicted else None
+    rank = SEVERITIES.index(cause.severity)
+    if cause.predicted:  # its class says more than which level has moved
+        return rank, cause.detail, cause.finding if names_a_part(cause.finding) else None
+    return rank, cause.where, cause.finding
 
 
 def _news(alarm: ActiveAlarm) -> tuple[str, str, str]:

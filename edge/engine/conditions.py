@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping
 from edge.bundles.manifest import Manifest
 from edge.config.asset import AssetConfig
 from edge.domain.decision import Quality
+from edge.domain.messages import ActiveAlarm
 from edge.domain.observations import InputType
 from edge.engine import rules
 from edge.engine.alarms import INSTRUMENT_ALARMS, Condition
 from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
 from edge.engine.rules import Mode
-from edge.engine.weighing import Weigher, fault_indication, unfamiliar_indication
+from edge.engine.weighing import ChangeWeigher, Weigher, fault_indication, unlearned_indication
 
 _NO_READING = Reading()
 _WINDOWS_TO_HAVE_RUN = 3  # a knock on a standby pump is no run
@@ -29,17 +30,19 @@ class ConditionTracker:
     @property
     def alarm_names(self) -> set[str]:
         """All that this config can raise."""
-        names = {"fault", "unfamiliar", *INSTRUMENT_ALARMS, *(b.alarm for b in self._bounds)}
+        names = {"fault", "unfamiliar", "unlearned", *INSTRUMENT_ALARMS}
+        names |= {bound.alarm for bound in self._bounds}
         names |= {"still", "stopped"} if self._vibrates else set()
         return names - (set() if self._has_command else {"still", "run_signal"})
 
     def use(self, manifest: Manifest | None) -> None:
         """One model's diagnoses prove nothing about another's."""
-        self._manifest, self._fault, self._unfamiliar = manifest, Weigher(), Weigher()
+        self._manifest = manifest
+        self._fault, self._change, self._unlearned = Weigher(), ChangeWeigher(), Weigher()
         self._weighed: object = None
 
     def judge(
-        self, assessment: Assessment, command: RunCommand, active: Collection[str]
+        self, assessment: Assessment, command: RunCommand, active: Mapping[str, ActiveAlarm]
     ) -> tuple[Mode, dict[str, Condition]]:
         readings, verdict, motion = assessment.readings, assessment.verdict, assessment.motion
         above = any(
@@ -49,7 +52,7 @@ class ConditionTracker:
         mode = rules.mode(command, motion, above)
         found = {"sensor_fault": rules.sensor_fault(assessment, mode)}
         if mode is Mode.JUDGED:
-            found |= self._of_model(assessment)
+            found |= self._of_model(assessment, active)
         before = self._before if assessment.span else {}
         self._before = readings
         for bound in self._bounds:
@@ -68,7 +71,9 @@ class ConditionTracker:
                 found["still"] = rules.still(command, motion, sound)
         return mode, found
 
-    def _of_model(self, assessment: Assessment) -> dict[str, Condition]:
+    def _of_model(
+        self, assessment: Assessment, active: Mapping[str, ActiveAlarm]
+    ) -> dict[str, Condition]:
         if (manifest := self._manifest) is None:
             return {}
         verdict, interval_s = assessment.verdict, assessment.interval_s
@@ -76,10 +81,12 @@ class ConditionTracker:
         faulty = self._fault.weigh(
             fault_indication(verdict, manifest.calibration), interval_s, repeated
         )
-        strange = self._unfamiliar.weigh(unfamiliar_indication(verdict), interval_s, repeated)
+        change = self._change.weigh(verdict, interval_s, repeated)
+        unlearned = self._unlearned.weigh(unlearned_indication(verdict), interval_s, repeated)
         return {
-            "fault": rules.fault(verdict, faulty, manifest),
-            "unfamiliar": rules.unfamiliar(verdict, strange),
+            "fault": rules.fault(verdict, faulty, manifest, change, active.get("fault")),
+            "unfamiliar": rules.unfamiliar(verdict, change, faulty, active.get("unfamiliar")),
+            "unlearned": rules.unlearned(verdict, unlearned),
         }
 
     def _stopped_s(self, assessment: Assessment) -> float | None:

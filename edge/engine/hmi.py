@@ -17,6 +17,7 @@ _BY_ALARM = {
     "still": Code.STILL,
     "stopped": Code.STOPPED,
     "unfamiliar": Code.UNFAMILIAR,
+    "unlearned": Code.UNFAMILIAR,
     "sensor_fault": Code.SENSOR_FAULT,
     "stale": Code.STALE,
 }

@@ -43,10 +43,7 @@ class Reporter:
         self._since, self._heartbeat = self._clock.text(now), 0
 
     def is_news(self, verdict: Verdict) -> bool:
-        return (verdict.predicted, verdict.quality) != (
-            self.verdict.predicted,
-            self.verdict.quality,
-        )
+        return _gist(verdict) != _gist(self.verdict)
 
     def diagnosis(self, verdict: Verdict, at: float, shadow: ShadowVerdict | None) -> Diagnosis:
         """Journal a verdict if it is news, or if the last report is `report_interval` old."""
@@ -57,11 +54,15 @@ class Reporter:
             state=verdict.state,
             predicted=verdict.predicted_name,
             quality=verdict.quality,
+            severity=verdict.severity,
+            deviation=verdict.shown_deviation,
+            finding=verdict.finding,
+            where=verdict.where,
             probabilities=dict(zip(verdict.names, verdict.probabilities, strict=False)),
             evidence=verdict.evidence,
             shadow=shadow,
         )
-        news = (verdict.predicted, verdict.quality, self.model, shadow)
+        news = (*_gist(verdict), self.model, shadow)
         if news == self._reported and at - self._reported_at < self._interval_s:
             return self.last
         tier = Tier.ROUTINE
@@ -150,3 +151,7 @@ class Reporter:
                 model=self.model,
             )
         )
+
+
+def _gist(verdict: Verdict) -> tuple[int, Quality, int]:
+    return verdict.predicted, verdict.quality, verdict.severity

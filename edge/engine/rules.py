@@ -4,17 +4,18 @@ Only sound input shows that a condition is absent. Impaired input can still show
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from edge.bundles.manifest import Manifest
 from edge.config.asset import Limit
-from edge.domain.decision import Quality, Verdict
-from edge.domain.messages import SEVERITIES, Severity
+from edge.domain.decision import Quality, Verdict, severity_of
+from edge.domain.messages import SEVERITIES, ActiveAlarm, Severity
+from edge.domain.symptoms import LOW, Symptom, names_a_part
 from edge.engine.alarms import ABSENT, UNKNOWN, Cause, Condition
 from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
-from edge.engine.weighing import Confidence
+from edge.engine.weighing import Confidence, WeighedChange
 
 STOP_NOTICE_S = 3600.0
 _DEADBAND = 0.05
@@ -72,12 +73,17 @@ def mode(command: RunCommand, motion: Motion, above_a_limit: bool) -> Mode:
     return Mode.JUDGED
 
 
-def fault(verdict: Verdict, confidence: Confidence | None, manifest: Manifest) -> Condition:
-    """Any fault is high. Among ranked faults the worst is critical, and the mildest medium."""
+def fault(
+    verdict: Verdict,
+    confidence: Confidence | None,
+    manifest: Manifest,
+    change: WeighedChange,
+    standing: ActiveAlarm | None,
+) -> Condition:
+    """As severe as its class, or as the proven change from healthy if that is graver."""
     if confidence not in (Confidence.PROVEN, Confidence.LASTING):
         return ABSENT if confidence is Confidence.NONE else UNKNOWN
     classes, index = manifest.classes, verdict.predicted
-    step = (index == len(classes.names) - 1) - (index == 1) if classes.ordered else 0
     name, sound = classes.names[index], verdict.quality is Quality.GOOD
     doubts = {
         f"a guess: {_IMPAIRED.get(verdict.quality)}": not sound,
@@ -85,8 +91,17 @@ def fault(verdict: Verdict, confidence: Confidence | None, manifest: Manifest) -
         _FOR_A_LONG_TIME: confidence is Confidence.LASTING,
     }
     doubt = "; ".join(text for text, holds in doubts.items() if holds)
-    severity = SEVERITIES[2 + step] if confidence is Confidence.PROVEN else "low"
-    return Cause(severity, f"{name} ({doubt})" if doubt else name, name, at_least=not sound)
+    severity, shown = (
+        severity_of(verdict.quality, index, grade, len(classes.names), classes.ordered)
+        for grade in (change.severity, verdict.grade)
+    )
+    cause = Cause(
+        SEVERITIES[severity - 1] if confidence is Confidence.PROVEN else "low",
+        f"{name} ({doubt})" if doubt else name,
+        name,
+        at_least=not sound or verdict.coarse or shown > severity,
+    )
+    return _located(cause, verdict, _symptom_to_name(verdict, standing))
 
 
 _IMPAIRED = {
@@ -96,16 +111,49 @@ _IMPAIRED = {
 }
 
 
-def unfamiliar(verdict: Verdict, confidence: Confidence | None) -> Condition:
-    text, impaired = (
-        "the input is unlike the training data",
-        verdict.quality is not Quality.UNFAMILIAR,
+def unfamiliar(
+    verdict: Verdict, change: WeighedChange, fault: Confidence | None, standing: ActiveAlarm | None
+) -> Condition:
+    """A proven fault that looks as it did in training explains the change, and alarms itself."""
+    explained = fault is Confidence.PROVEN and verdict.quality is Quality.GOOD
+    if explained or change.confidence is Confidence.NONE:
+        return ABSENT
+    symptom = _symptom_to_name(verdict, standing)
+    if not symptom or change.confidence not in (Confidence.PROVEN, Confidence.LASTING):
+        return UNKNOWN
+    sound = verdict.quality in (Quality.GOOD, Quality.UNFAMILIAR) and not verdict.coarse
+    cause = Cause(
+        SEVERITIES[max(change.severity, LOW) - 1],
+        symptom.text if change.severity else f"{symptom.text} ({_FOR_A_LONG_TIME})",
+        at_least=not sound or verdict.grade > max(change.severity, LOW),
     )
-    if confidence is Confidence.PROVEN:
-        return Cause("medium", text, at_least=impaired)
-    if confidence is Confidence.LASTING:
-        return Cause("low", f"{text} ({_FOR_A_LONG_TIME})", at_least=impaired)
+    return _located(cause, verdict, symptom)
+
+
+def unlearned(verdict: Verdict, confidence: Confidence | None) -> Condition:
+    if (point := verdict.evidence.unlearned) and confidence is Confidence.PROVEN:
+        return Cause("low", point.text, where=point.where)
     return ABSENT if confidence is Confidence.NONE else UNKNOWN
+
+
+def _symptom_to_name(verdict: Verdict, standing: ActiveAlarm | None) -> Symptom | None:
+    """The leading one. But an alarm keeps its own while no other is graver or says more."""
+    first = next(iter(verdict.symptoms), None)
+    if not (first and standing):
+        return first
+    if names_a_part(standing.finding) and not names_a_part(first.finding):
+        return first.model_copy(update={"finding": standing.finding, "where": standing.where})
+    for own in verdict.symptoms:
+        if (own.finding, own.where) == (standing.finding, standing.where):
+            says_less = names_a_part(first.finding) and not names_a_part(own.finding)
+            is_passed = first.severity > max(own.severity, SEVERITIES.index(standing.severity) + 1)
+            return first if says_less or is_passed or own.severity < first.severity - 1 else own
+    return first
+
+
+def _located(cause: Cause, verdict: Verdict, symptom: Symptom | None) -> Cause:
+    finding, where = (symptom.finding, symptom.where) if symptom else (None, None)
+    return replace(cause, finding=finding, where=where, deviation=verdict.shown_deviation)
 
 
 def sensor_fault(assessment: Assessment, mode: Mode) -> Condition:

@@ -8,11 +8,13 @@ against. A healthy machine passes a sum of h at most once in exp(h) diagnoses.
 import math
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.domain.calibration import Calibration, fault_strength
 from edge.domain.decision import Quality, Verdict
+from edge.domain.symptoms import CRITICAL, HIGH, LOW, NO_CHANGE
 
 _QUIET_S = 365 * 86400.0  # the least mean time between false alarms that the sum aims for
 _LEAST_SUM, _MOST_OVERSHOOT = 1.0, 1.5
@@ -23,7 +25,7 @@ _FAULTY_SHARE = 0.3  # of the input, for the intermittent fault that the sum is 
 _UNFAMILIAR_WEIGHT, _FAMILIAR_WEIGHT = math.log(0.5 / 0.03), math.log(0.5 / 0.97)
 # But another healthy load or mounting may sit at the limit, so input there must mostly be beyond.
 _MARGINAL_WEIGHT = 0.3
-_MARGINAL_DEVIATION, _SURE_DEVIATION, _CLEAR_DEVIATION = 1.15, 1.5, 3.0
+_MARGINAL_DISTANCE, _SURE_DISTANCE, _CLEAR_DISTANCE = 1.15, 1.5, 3.0
 
 
 class Confidence(Enum):
@@ -57,14 +59,27 @@ def fault_indication(verdict: Verdict, calibration: Calibration) -> Indication |
     return Indication(True, math.log(1 - _FAULTY_SHARE + _FAULTY_SHARE * odds), sure, clear)
 
 
-def unfamiliar_indication(verdict: Verdict) -> Indication | None:
-    deviation = verdict.distance
-    if deviation > 1:
-        sure, clear = deviation >= _SURE_DEVIATION, deviation >= _CLEAR_DEVIATION
-        ramp = (_MARGINAL_DEVIATION, _SURE_DEVIATION), (_MARGINAL_WEIGHT, _UNFAMILIAR_WEIGHT)
-        return Indication(True, float(np.interp(deviation, *ramp)), sure, clear)
-    familiar = deviation <= 1 and verdict.quality is Quality.GOOD
-    return Indication(False, _FAMILIAR_WEIGHT) if familiar else None
+def change_indication(verdict: Verdict, severity: int) -> Indication | None:
+    """Whether the machine has changed by at least this `severity`."""
+    distance, steps = verdict.distance, verdict.grade - severity
+    if steps < 0:
+        would_show = _is_judged(verdict) and (severity >= HIGH or not verdict.coarse)
+        return Indication(False, _FAMILIAR_WEIGHT) if would_show else None
+    if severity > LOW and verdict.evidence.symptoms:
+        return Indication(True, _UNFAMILIAR_WEIGHT * (1 + steps), steps >= 1, steps >= 2)
+    sure, clear = distance >= _SURE_DISTANCE, distance >= _CLEAR_DISTANCE
+    ramp = (_MARGINAL_DISTANCE, _SURE_DISTANCE), (_MARGINAL_WEIGHT, _UNFAMILIAR_WEIGHT)
+    return Indication(True, float(np.interp(distance, *ramp)), sure, clear)
+
+
+def unlearned_indication(verdict: Verdict) -> Indication | None:
+    if verdict.evidence.unlearned:
+        return Indication(True, _UNFAMILIAR_WEIGHT, sure=True)
+    return Indication(False, _FAMILIAR_WEIGHT) if _is_judged(verdict) else None
+
+
+def _is_judged(verdict: Verdict) -> bool:
+    return verdict.quality in (Quality.GOOD, Quality.UNFAMILIAR) and verdict.distance >= 0
 
 
 def needed_sum(interval_s: float) -> float:
@@ -94,3 +109,33 @@ class Weigher:
         if indication.clear or (indication.weight > 0 and self._sum >= needed):
             return Confidence.PROVEN
         return Confidence.LASTING if self._lasted_s >= _LASTING_S else Confidence.DOUBTED
+
+    def lingers(self, interval_s: float) -> bool:
+        """Whether much is left of the sum that proved something."""
+        return self._sum > needed_sum(interval_s) / 2
+
+
+class WeighedChange(NamedTuple):
+    confidence: Confidence | None  # that the machine has changed at all
+    severity: int  # the gravest that is proven
+
+
+class ChangeWeigher:
+    """A sum for each severity, so that a worsening machine proves one after another."""
+
+    def __init__(self) -> None:
+        self._weighers = {severity: Weigher() for severity in range(LOW, CRITICAL + 1)}
+        self._proven = NO_CHANGE
+
+    def weigh(self, verdict: Verdict, interval_s: float, repeated: bool) -> WeighedChange:
+        found = {
+            severity: weigher.weigh(change_indication(verdict, severity), interval_s, repeated)
+            for severity, weigher in self._weighers.items()
+        }
+        shown = max((s for s in found if found[s] is Confidence.PROVEN), default=NO_CHANGE)
+        if shown >= self._proven or not self._weighers[self._proven].lingers(interval_s):
+            self._proven = shown
+        # A machine that sits on a step between two severities keeps the graver.
+        if verdict.grade >= max(self._proven - 1, LOW):
+            shown = self._proven
+        return WeighedChange(Confidence.PROVEN if shown else found[LOW], shown)

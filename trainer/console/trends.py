@@ -145,9 +145,10 @@ def _unix_ms() -> pl.Expr:
 
 
 def _plots(quantities: list[Quantity]) -> dict[str, tuple[Quantity, ...]]:
-    """A plot for each measure, one for the probabilities, and then one for each column."""
+    """A plot for each measure, for the probabilities and the deviation, and then each column."""
     titles = {name: measure_title(name) for name in history.TRENDED}
     titles[history.PROBABILITY] = _PROBABILITY
+    titles[history.DEVIATION.measure] = "Deviation from expected"
     plots: dict[str, list[Quantity]] = {title: [] for title in titles.values()}
     for quantity in quantities:
         plots.setdefault(titles.get(quantity.measure, quantity.subject), []).append(quantity)

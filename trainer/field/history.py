@@ -20,8 +20,14 @@ PROBABILITY = "probability"  # the measure of a quantity whose subject is a clas
 # Acceleration is not kept: it is an accelerometer's RMS in another unit.
 TRENDED = tuple(measure for measure in MEASURES if measure != "acceleration_m_s2")
 _KEPT = {*TRENDED, "value"}
-_TREND_TEXT = ("epoch", "state", "predicted", "quality", "model")
-_EVENT_TEXT = ("epoch", "event", "alarm", "kind", "severity", "detail", "model", "signer", "by")
+DEVIATION = Quantity("deviation", "deviation")  # of the whole diagnosis
+_Schema = dict[str, type[pl.DataType]]
+_PLACE: _Schema = {"time": pl.String, "seq": pl.Int64, "epoch": pl.String}
+_LOCATED: _Schema = {"deviation": pl.Float32, "finding": pl.String, "where": pl.String}
+_TREND = _PLACE | dict.fromkeys(("state", "predicted", "quality", "model"), pl.String)
+_TREND |= {"severity": pl.Int8, **_LOCATED}
+_EVENT_TEXT = ("event", "alarm", "kind", "severity", "detail", "model", "signer", "by")
+_EVENTS = _PLACE | dict.fromkeys(_EVENT_TEXT, pl.String) | _LOCATED
 _LONGEST_SILENCE = timedelta(hours=2)  # a journal keeps a diagnosis an hour, or more
 _Rows = defaultdict[str, list[dict[str, Any]]]  # by asset
 
@@ -36,16 +42,16 @@ def add_messages(
         if isinstance(message, Diagnosis):
             diagnoses[message.asset].append(_trend_row(message))
         else:
-            events[message.asset].append(message.model_dump(include={"time", "seq", *_EVENT_TEXT}))
+            events[message.asset].append(message.model_dump(include=set(_EVENTS)))
     for asset in counts:
         folder = folder_of(asset).path / "history"
-        _merge(folder / "trend", diagnoses[asset], _TREND_TEXT, ["epoch", "seq"])
-        _merge(folder / "events", events[asset], _EVENT_TEXT, ["epoch", "seq", "event"])
+        _merge(folder / "trend", diagnoses[asset], _TREND, ["epoch", "seq"])
+        _merge(folder / "events", events[asset], _EVENTS, ["epoch", "seq", "event"])
     return counts
 
 
 def trend(folder: AssetFolder) -> pl.LazyFrame | None:
-    """A row a diagnosis: time, seq, `_TREND_TEXT`, and a Float32 column for each quantity."""
+    """A row a diagnosis: the columns of `_TREND`, and a Float32 column for each quantity."""
     return _scan(folder.path / "history" / "trend")
 
 
@@ -99,11 +105,11 @@ def _quantity(column: str) -> Quantity:
     subject, _, measure = column.rpartition(" ")
     if subject and measure in _KEPT:
         return Quantity(subject, measure)
-    return Quantity(column.removeprefix("p_"), PROBABILITY)
+    return DEVIATION if column == "deviation" else Quantity(column.removeprefix("p_"), PROBABILITY)
 
 
 def _trend_row(diagnosis: Diagnosis) -> dict[str, Any]:
-    row = {key: getattr(diagnosis, key) for key in ("time", "seq", *_TREND_TEXT)}
+    row = {key: getattr(diagnosis, key) for key in _TREND}
     for name, share in diagnosis.probabilities.items():
         row[_column(name, PROBABILITY)] = share
     for (subject, measure), value in diagnosis.evidence.quantities():
@@ -112,11 +118,10 @@ def _trend_row(diagnosis: Diagnosis) -> dict[str, Any]:
     return row
 
 
-def _merge(folder: Path, rows: list[dict[str, Any]], texts: Sequence[str], key: list[str]) -> None:
+def _merge(folder: Path, rows: list[dict[str, Any]], fixed: _Schema, key: list[str]) -> None:
     if not rows:
         return
-    schema: dict[str, Any] = {"time": pl.String, "seq": pl.Int64, **dict.fromkeys(texts, pl.String)}
-    schema |= {name: pl.Float32 for row in rows for name in row if name not in schema}
+    schema = fixed | {name: pl.Float32 for row in rows for name in row if name not in fixed}
     frame = pl.DataFrame(rows, schema=schema).with_columns(
         pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
     )

@@ -14,7 +14,13 @@ from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
 from edge.engine.motion import by_level
 from edge.engine.rules import Mode
-from edge.engine.weighing import Confidence, Weigher, fault_indication, unfamiliar_indication
+from edge.engine.weighing import (
+    Confidence,
+    WeighedChange,
+    Weigher,
+    change_indication,
+    fault_indication,
+)
 
 NAMES = ("normal", "mild", "bad", "worst")
 CLASSES = Classes(names=NAMES, costs=default_costs(4).tolist(), ordered=True)
@@ -65,7 +71,11 @@ def test_only_an_off_command_that_nothing_contradicts_excuses_a_machine(case):
 def test_a_fault_is_as_severe_as_its_class_and_says_its_doubts(case):
     predicted, quality, belief, expected, word = case
     found = rules.fault(
-        Verdict(NAMES, Quality(quality), int(predicted)), Confidence(belief), MANIFEST
+        Verdict(NAMES, Quality(quality), int(predicted)),
+        Confidence(belief),
+        MANIFEST,
+        WeighedChange(None, 0),
+        None,
     )
     assert outcome(found) == expected
     if isinstance(found, Cause):
@@ -80,8 +90,9 @@ def test_a_fault_is_as_severe_as_its_class_and_says_its_doubts(case):
     none     absent
 """)
 def test_unfamiliar_input_alarms_once_it_is_believed(case):
-    verdict = Verdict(NAMES, Quality.UNFAMILIAR)
-    assert outcome(rules.unfamiliar(verdict, Confidence(case[0]))) == case[1]
+    verdict = Verdict(NAMES, Quality.UNFAMILIAR, distance=2)
+    change = WeighedChange(Confidence(case[0]), 2 if case[0] == "proven" else 0)
+    assert outcome(rules.unfamiliar(verdict, change, None, None)) == case[1]
 
 
 @cases("""
@@ -221,5 +232,5 @@ def test_a_diagnosis_counts_by_its_strength_against_what_healthy_input_gave(case
     5    new   1
 """)
 def test_input_counts_by_how_unfamiliar_it_is(case):
-    sign = unfamiliar_indication(Verdict(NAMES, Quality.UNFAMILIAR, distance=float(case[0])))
+    sign = change_indication(Verdict(NAMES, Quality.UNFAMILIAR, distance=float(case[0])), 2)
     assert diagnoses_to_proof(sign, 1.0, case[1] == "same") == float(case[2])
