@@ -12,6 +12,7 @@ from edge.domain.observations import InputType
 from edge.errors import ValvewatchError
 from edge.models.families import Family
 from edge.valve.columns import Columns, InputColumn, RowSpec
+from edge.valve.model import RowTable
 from trainer.classes import class_indices, resolve_classes
 from trainer.options import TrainOptions
 from trainer.outcome import Outcome
@@ -89,10 +90,11 @@ class Model:
 
     def self_test(self):
         means = np.array(self.spec.means, np.float32)
-        if self.judge_table(means, None).state.tolist() != list(range(len(means))):
+        if self.judge_table(RowTable.of(means)).state.tolist() != list(range(len(means))):
             raise ValvewatchError("the model fails its known answers")
 
-    def judge_table(self, raw, machines):
+    def judge_table(self, table):
+        raw = table.raw
         offsets = np.nan_to_num((raw[:, None] - self.spec.means) / self.spec.spread)
         distances = np.linalg.norm(offsets, axis=2)
         deviation = distances.min(axis=1) / 6
@@ -106,7 +108,7 @@ class Model:
             classes.names, quality, predicted, shares, severity, deviation, blank, blank
         )
 
-    def stream(self):
+    def stream(self, machine=None):
         return self
 
     def reset(self):
@@ -115,7 +117,7 @@ class Model:
     def diagnose(self, row):
         raw = self.columns.encode(self.columns.pick(row.input))
         self.columns.blank_sentinels(raw)
-        found = self.judge_table(raw[None], None)
+        found = self.judge_table(RowTable.of(raw[None]))
         verdict = Verdict(found.names, QUALITIES[found.quality[0]], int(found.predicted[0]))
         shares, deviation = found.probabilities[0].tolist(), float(found.deviation[0])
         return replace(verdict, probabilities=shares, distance=deviation, deviation=deviation)

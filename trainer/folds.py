@@ -23,6 +23,14 @@ def split_units(
     return np.unique(units, return_inverse=True)[1]
 
 
+def stretches(sequences: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """(n,) which of `count` consecutive parts of its own sequence each example lies in."""
+    index = np.unique(sequences, return_inverse=True)[1]
+    sizes = np.bincount(index)
+    place = np.argsort(np.argsort(index, kind="stable")) - (np.cumsum(sizes) - sizes)[index]
+    return np.asarray(place * count // sizes[index])
+
+
 def lone_classes(labels: NDArray[np.intp], units: NDArray[np.intp]) -> list[int]:
     """The classes that lie within one unit, and so cannot be both learned and tested."""
     return [int(label) for label in np.unique(labels) if np.ptp(units[labels == label]) == 0]

@@ -14,12 +14,14 @@ from codegen.packing import Contents
 from edge.forest.familiarity import RowFamiliarity
 from edge.forest.native import VOTES_PER_TREE, library_name
 from edge.forest.spec import (
+    EXPECTATION_FILE,
     FAMILIARITY_FILE,
     KNOWN_ANSWERS_FILE,
     ForestSpec,
     KnownAnswers,
     feature_names,
 )
+from edge.valve.expectation import Expectation
 
 _PREFACE = """\
 /* A valvewatch forest, rendered by m2cgen.
@@ -38,9 +40,11 @@ def compile_model(model_dir: Path) -> Contents:
     recipe, spec = read_recipe(model_dir), read_record(model_dir / SPEC_FILE, ForestSpec)
     read_record(model_dir / KNOWN_ANSWERS_FILE, KnownAnswers)
     read_arrays(model_dir / FAMILIARITY_FILE, RowFamiliarity)
-    files = {
-        name: (model_dir / name).read_bytes() for name in (FAMILIARITY_FILE, KNOWN_ANSWERS_FILE)
-    }
+    names = [FAMILIARITY_FILE, KNOWN_ANSWERS_FILE]
+    if spec.version > 1:
+        read_arrays(model_dir / EXPECTATION_FILE, Expectation.from_arrays)
+        names.append(EXPECTATION_FILE)
+    files = {name: (model_dir / name).read_bytes() for name in names}
     manifest = recipe.manifest(spec.model_dump(mode="json"))
     if recipe.baseline:
         return Contents(manifest, files)
@@ -67,6 +71,8 @@ def export_c(model_dir: Path) -> str:
         levels = spec.columns[spec.sources[feature]].levels
         index = "" if levels is None else f", as an index into {_quoted(levels)}"
         lines.append(f"input[{at}] is {_quoted(names[feature])}{index}")
+    if spec.given:
+        lines.append("A measurement goes in less its expected value, which is not worked out here.")
     if spec.rolling:
         lines.append(f"Levels and trends are over the last {spec.history} rows.")
     for at, name in enumerate(read_recipe(model_dir).classes.names):

@@ -14,6 +14,7 @@ from edge.engine.inputs import number
 from edge.engine.vibration import VibrationInput
 from edge.pump.health import Defect
 from edge.pump.wiring import match_channels
+from edge.valve.columns import POOLED
 from edge.valve.model import RowModel
 
 Range = tuple[float, float]
@@ -74,6 +75,12 @@ def _columns(asset: Asset, is_stopped: bool) -> Iterator[Line]:
             # A column that came near 0 in training can be small with the right scale.
             has_floor = bool(seen and seen[0] > seen[1] / 10)
             yield _against(f"{name}: {value:.5g}", value, seen, has_floor)
+    if model and model.spec.machines and model.spec.machine_index(asset.config.machine) == POOLED:
+        known = ", ".join(model.spec.machines[:8]) + ", ..." * (len(model.spec.machines) > 8)
+        yield Line(
+            f"    the model knows no {model.spec.group} {asset.config.machine!r}, so it is pooled, "
+            f"with wider limits; if it is one of {known}, set the asset's `group`"
+        )
     if model and values:
         yield from (Line(f"    {name}: MISSING") for name in model.columns.lacking(values))
 

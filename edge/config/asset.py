@@ -102,6 +102,10 @@ class AssetConfig(Record):
         return self
 
     @property
+    def machine(self) -> str:
+        return self.group or self.name
+
+    @property
     def input_type(self) -> InputType:
         vibrates = any(isinstance(source, SignalSettings) for source in self.source)
         return InputType.VIBRATION if vibrates else InputType.ROWS

@@ -60,6 +60,7 @@ class ColumnEvidence(_Figures):
     name: str
     value: float | str | None
     reason: Reason | None = _optional()
+    expected: float | None = _optional()
     normal: tuple[float, float] | tuple[str, ...] | None = _optional()
     level: float | None = _optional()
     trend: float | None = _optional()

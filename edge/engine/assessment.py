@@ -35,3 +35,4 @@ class Assessment:
     interval_s: float = 0.0  # the time that it speaks for: a window's length, or since the last row
     stands: bool = True  # until the next one, as a row does; a window speaks only for its own time
     span: tuple[int, int] | None = None  # its place in the recorder; None if it is no new input
+    content: object = None  # equal for the same input again; by default the deviation stands in

@@ -77,7 +77,8 @@ class ConditionTracker:
         if (manifest := self._manifest) is None:
             return {}
         verdict, interval_s = assessment.verdict, assessment.interval_s
-        repeated, self._weighed = verdict.deviation == self._weighed, verdict.deviation
+        content = assessment.content or verdict.deviation
+        repeated, self._weighed = content == self._weighed, content
         faulty = self._fault.weigh(
             fault_indication(verdict, manifest.calibration), interval_s, repeated
         )

@@ -11,7 +11,7 @@ from edge.basics.names import fold
 from edge.domain.decision import NO_CLASS, Quality, Verdict
 from edge.domain.evidence import ColumnEvidence, Evidence
 from edge.domain.observations import MAX_COLUMNS, Delivery, Gap, Observation, Row
-from edge.engine.assessment import Assessment
+from edge.engine.assessment import Assessment, Motion
 from edge.engine.duty import RunCommand
 from edge.engine.feeds import Feed, newest_values
 from edge.engine.frozen import FrozenValues, StillLimit
@@ -20,6 +20,7 @@ from edge.engine.recorder import Recorder
 from edge.engine.runners import Role
 from edge.errors import ValvewatchError
 from edge.models.protocol import Model
+from edge.valve.columns import MACHINE_COLUMN
 from edge.valve.model import RowModel, RowObservation, RowStream
 
 _SHOWN_COLUMNS = 12
@@ -90,7 +91,9 @@ class RowInput(Input[RowModel, RowStream]):
 
     def use(self, role: Role, model: Model | None) -> None:
         assert model is None or isinstance(model, RowModel)
-        self.runners.use(role, model, lambda _: model.stream() if model else _Unmodelled())
+        self.runners.use(
+            role, model, lambda _: model.stream(self.config.machine) if model else _Unmodelled()
+        )
         live = self._model
         pace_s = live.spec.pace_s if live else None
         columns = live.columns.by_key if live else {}
@@ -137,11 +140,13 @@ class RowInput(Input[RowModel, RowStream]):
         held, span, shadow = newest_values(self.feeds, at), None, None
         values = {value.name: value.value for value in held.values()}
         row: RowObservation = Observation(values, at=at)
+        model = self._model
         if is_new:
-            self.recorder.add([(self.clock.text(at), values)], at)
+            named = {MACHINE_COLUMN: self.config.machine} if model and model.spec.group else {}
+            self.recorder.add([(self.clock.text(at), values | named)], at)
             span = (self.recorder.position - 1, self.recorder.position)
             shadow = self.runners.run("shadow", lambda stream: stream.diagnose(row))
-        wrong_pace = model.spec.wrong_pace(self._pace_s()) if (model := self._model) else None
+        wrong_pace = model.spec.wrong_pace(self._pace_s()) if model else None
         if wrong_pace:
             self.runners.by_role["live"].stream.reset()
         verdict = self.runners.run("live", lambda stream: stream.diagnose(row))
@@ -165,8 +170,17 @@ class RowInput(Input[RowModel, RowStream]):
             verdict = replace(verdict, quality=Quality.STALE)
             if verdict.predicted <= 0:  # a fault that shows in what there is still counts
                 verdict = replace(verdict, predicted=NO_CLASS, probabilities=())
+        content = [value.value for key, value in held.items() if key in self._seen]
         return Assessment(
-            verdict, at, readings, defect, shadow=shadow, interval_s=interval_s, span=span
+            verdict,
+            at,
+            readings,
+            defect,
+            Motion.UNKNOWN,
+            shadow,
+            interval_s,
+            span=span,
+            content=content,
         )
 
     def _watch_for_frozen(self, feed: Feed, at: float, resting: bool) -> None:

@@ -138,4 +138,6 @@ class ChangeWeigher:
         # A machine that sits on a step between two severities keeps the graver.
         if verdict.grade >= max(self._proven - 1, LOW):
             shown = self._proven
+        if self._proven == LOW and found[LOW] is Confidence.NONE:  # nor does a slight one chatter
+            return WeighedChange(Confidence.DOUBTED, NO_CHANGE)
         return WeighedChange(Confidence.PROVEN if shown else found[LOW], shown)

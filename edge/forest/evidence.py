@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.domain.decision import Quality
-from edge.domain.evidence import ColumnEvidence, Evidence, Reason
+from edge.domain.decision import QUALITIES, Quality
+from edge.domain.evidence import ColumnEvidence, Reason
 from edge.forest.familiarity import standard_scores
+from edge.forest.judge import Graded, Rows
+from edge.valve.columns import InputColumn
+from edge.valve.residuals import Scores
+from edge.valve.symptoms import MOST_COLUMNS
 
 if TYPE_CHECKING:
     from edge.forest.model import ForestModel
 
-MOST_COLUMNS = 3
 _MINOR_SHARE = 0.1  # a column that matters less than this, against the first, is not named
 _MOST_TEXT = 80
 
@@ -25,6 +28,9 @@ class Explainer:
         spec = model.spec
         self._sources = np.array(spec.sources)
         typical = np.array([column.typical for column in spec.columns], np.float32)
+        self._judged: list[int] = own.judged.tolist() if (own := model.judge.expectation) else []
+        if spec.given:  # the forest then takes residuals
+            typical[self._judged] = 0
         steady = np.zeros(len(spec.rolling), np.float32)
         healthy = np.concatenate([typical, typical[list(spec.rolling)], steady])
         self._healthy = healthy[list(spec.forest_inputs)]
@@ -34,31 +40,27 @@ class Explainer:
         self._probes = np.append(self._used, -1)[:, None] == behind_inputs
 
     def explain(
-        self, features: NDArray[np.float32], given: list[object], quality: Quality, predicted: int
-    ) -> Evidence:
-        """The evidence for one row's `features` (1, features), whose raw values were `given`."""
-        model = self._model
+        self, rows: Rows, given: list[object], graded: Graded, scores: Scores | None
+    ) -> tuple[ColumnEvidence, ...]:
+        """Of one row, whose raw values were `given`."""
+        model, features = self._model, rows.features
+        quality, predicted = QUALITIES[graded.quality[0]], int(graded.predicted[0])
         reasons: dict[int, Reason] = {}
         if quality is Quality.SENSOR_FAULT:
-            broken = model.broken(features)[0]
+            broken = np.isnan(rows.raw[0]) & model.columns.required
             broken |= not broken.any()  # a row of nothing but gaps
             reasons |= dict.fromkeys(np.flatnonzero(broken)[:MOST_COLUMNS].tolist(), "no_value")
         if quality is not Quality.GOOD:
-            outside = np.flatnonzero(model.familiarity.outside(features)[0])
+            outside = np.flatnonzero(model.judge.familiarity.outside(features)[0])
             reasons |= dict.fromkeys(outside[:MOST_COLUMNS].tolist(), "out_of_range")
         if predicted > 0:
             reasons |= {at: reasons.get(at, "fault") for at in self._drivers(features, predicted)}
         if not reasons or (
             quality is Quality.UNFAMILIAR and "out_of_range" not in reasons.values()
         ):
-            nearest = (
-                0 if quality is Quality.GOOD else model.familiarity.distances(features).argmin()
-            )
-            reasons |= {
-                at: reasons.get(at, "deviation") for at in self._furthest(features, nearest)
-            }
-        entries = [self._entry(at, why, features[0], given[at]) for at, why in reasons.items()]
-        return Evidence(columns=tuple(entries))
+            furthest = self._furthest(rows, graded, scores)
+            reasons |= {at: reasons.get(at, "deviation") for at in furthest}
+        return tuple(self._entry(at, why, rows, given[at], scores) for at, why in reasons.items())
 
     def _drivers(self, features: NDArray[np.float32], predicted: int) -> list[int]:
         """Columns by how far they make the fault cheaper than normal.
@@ -77,26 +79,43 @@ class Explainer:
         effect = (without[-1] - without + alone - alone[-1])[:-1]
         return list(self._used[_leading(effect)].tolist())
 
-    def _furthest(self, features: NDArray[np.float32], label: int | np.intp) -> list[int]:
-        familiarity = self._model.familiarity
-        scores = standard_scores(features, familiarity.centre[label], familiarity.scale[label])
-        return _leading(np.bincount(self._sources, scores[0] ** 2))
+    def _furthest(self, rows: Rows, graded: Graded, scores: Scores | None) -> list[int]:
+        """From the expected values or, if those do not say why it is unfamiliar, from a class."""
+        familiarity, features = self._model.judge.familiarity, rows.features
+        if scores and graded.novelty[0] <= rows.changes.grade[0]:
+            sizes = scores.urgency[0] if rows.changes.grade[0] else scores.now[0] ** 2
+            return [self._judged[at] for at in _leading(sizes.max(axis=0))] if sizes.size else []
+        label = familiarity.distances(features).argmin() if graded.novelty[0] else 0
+        offsets = standard_scores(features, familiarity.centre[label], familiarity.scale[label])
+        return _leading(np.bincount(self._sources, offsets[0] ** 2))
 
     def _entry(
-        self, at: int, why: Reason, row: NDArray[np.float32], given: object
+        self, at: int, why: Reason, rows: Rows, given: object, scores: Scores | None
     ) -> ColumnEvidence:
-        spec = self._model.spec
-        column = spec.columns[at]
-        value: float | str | None = _plain(row[at])
-        if column.levels is not None and value is not None:
-            new = str(given)[:_MOST_TEXT].encode(errors="replace").decode()
-            value = column.levels[int(row[at])] if row[at] >= 0 else new
-        rolled = row[np.flatnonzero(self._sources == at)[1:]] if at in spec.rolling else ()
-        level, trend = [*map(_plain, rolled)] or (None, None)
-        normal = column.normal if column.levels is None else column.usual
-        return ColumnEvidence(
-            name=column.name, value=value, reason=why, normal=normal, level=level, trend=trend
+        spec, raw = self._model.spec, rows.raw[0, at]
+        column, expected = spec.columns[at], None
+        if scores and at in self._judged:
+            expected = float(f"{raw - scores.residuals[0, 0, self._judged.index(at)]:.5g}")
+        rolled = (
+            rows.features[0, np.flatnonzero(self._sources == at)[1:]] if at in spec.rolling else ()
         )
+        level, trend = [*map(_plain, rolled)] or (None, None)
+        return ColumnEvidence(
+            name=column.name,
+            value=shown_value(column, raw, given),
+            reason=why,
+            expected=expected if expected == expected else None,
+            normal=column.normal if column.levels is None else column.usual,
+            level=level,
+            trend=trend,
+        )
+
+
+def shown_value(column: InputColumn, raw: np.float32, given: object) -> float | str | None:
+    if column.levels is None or np.isnan(raw):
+        return _plain(raw)
+    new = str(given)[:_MOST_TEXT].encode(errors="replace").decode()
+    return column.levels[int(raw)] if raw >= 0 else new
 
 
 def _leading(effect: NDArray[Any]) -> list[int]:

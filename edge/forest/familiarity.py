@@ -11,8 +11,8 @@ SCORE_GRID = 2.0**10
 WHITENING_GRID = 2.0**16
 _KNEE = 3.0
 _MOST_SCORE = 1000.0
-_JUST_OUTSIDE, _PER_WIDTH = 1.01, 4.0  # the deviation at a bound, and its rise beyond
-_MOST_DEVIATION = 1000.0
+_JUST_OUTSIDE, _PER_WIDTH = 1.01, 4.0  # the ratio at a bound, and its rise beyond
+_MOST_RATIO = 1000.0
 _TINY = 1e-30
 
 
@@ -37,7 +37,7 @@ class RowFamiliarity:
     """A row is familiar if each column is within bounds and the whole is near some class."""
 
     bounds: NDArray[np.float64]  # (2, columns); a constant column's are equal
-    centre: NDArray[np.float64]  # (classes, measures); normal is first
+    centre: NDArray[np.float64]  # (classes, measures); normal is first; a baseline needs none
     scale: NDArray[np.float64]  # (classes, measures)
     whitening: NDArray[np.float64]  # (classes, measures, measures)
     limit: NDArray[np.float64]  # () the greatest familiar distance
@@ -56,17 +56,15 @@ class RowFamiliarity:
         values = features[:, : self.bounds.shape[1]]
         return np.asarray((values < self.bounds[0]) | (values > self.bounds[1]))
 
-    def deviations(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
+    def ratios(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
         """(n,) the distance to the nearest class over the limit, or more if out of bounds."""
-        found = self.distances(features).min(axis=0) / max(float(self.limit), _TINY)
+        found = np.zeros(len(features))
+        if len(self.centre):
+            found = self.distances(features).min(axis=0) / max(float(self.limit), _TINY)
         if (rows := self.outside(features).any(axis=1)).any():
             values, (low, high) = features[rows, : self.bounds.shape[1]], self.bounds
             # Constants and categories have no width, so any step out of them is the greatest.
             width = np.nan_to_num(high - low, posinf=0) + _TINY
             excess = np.fmax.reduce(np.fmax(low - values, values - high) / width, axis=1)
             found[rows] = np.maximum(found[rows], _JUST_OUTSIDE + _PER_WIDTH * excess)
-        return np.asarray(np.minimum(found, _MOST_DEVIATION))
-
-    def unfamiliar(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
-        """(n,)"""
-        return self.deviations(features) > 1
+        return np.asarray(np.minimum(found, _MOST_RATIO))

@@ -1,31 +1,28 @@
-"""A forest's bundle, loaded: features in, verdicts out."""
+"""A forest's bundle, loaded: rows in, verdicts out."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.bundles.bundle import Bundle
-from edge.domain.decision import (
-    NO_CLASS,
-    QUALITIES,
-    Quality,
-    Verdict,
-    Verdicts,
-    cheapest,
-    severities,
-)
+from edge.domain.decision import Verdicts, cheapest
 from edge.errors import ValvewatchError
-from edge.forest.evidence import Explainer
 from edge.forest.familiarity import RowFamiliarity
-from edge.forest.history import with_histories, with_history
+from edge.forest.judge import Judge, Rows
 from edge.forest.native import CompiledForest, library_name, this_platform
-from edge.forest.spec import FAMILIARITY_FILE, KNOWN_ANSWERS_FILE, ForestSpec, KnownAnswers
+from edge.forest.spec import (
+    EXPECTATION_FILE,
+    FAMILIARITY_FILE,
+    KNOWN_ANSWERS_FILE,
+    ForestSpec,
+    KnownAnswers,
+)
+from edge.forest.stream import ForestStream
 from edge.forest.upgrade import upgraded
 from edge.valve.columns import Columns
 from edge.valve.encoding import NEW_LEVEL
-from edge.valve.model import RowObservation
+from edge.valve.expectation import Expectation
+from edge.valve.model import RowTable
 
-_GOOD, _UNFAMILIAR = Quality.GOOD.code, Quality.UNFAMILIAR.code
-_SENSOR_FAULT = Quality.SENSOR_FAULT.code
 _CHUNK_VALUES = 2**17
 
 
@@ -34,29 +31,29 @@ class ForestModel:
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        spec = ForestSpec.model_validate(bundle.manifest.spec)
-        self.familiarity = self._as_trained = RowFamiliarity(**bundle.arrays(FAMILIARITY_FILE))
+        spec, expectation = ForestSpec.model_validate(bundle.manifest.spec), None
+        familiarity = self._as_trained = RowFamiliarity(**bundle.arrays(FAMILIARITY_FILE))
         self._known = KnownAnswers.model_validate_json(bundle.read(KNOWN_ANSWERS_FILE)).rows
         if spec.version == 1:
-            spec, self.familiarity = upgraded(spec, self.familiarity, self._known)
-        self.spec = spec
-        self.class_names = bundle.manifest.classes.names
-        self.columns = Columns(spec.columns)
+            spec, familiarity = upgraded(spec, familiarity, self._known)
+        else:
+            expectation = Expectation.from_arrays(**bundle.arrays(EXPECTATION_FILE))
+        self.spec, self.columns = spec, Columns(spec.columns)
+        self.judge = Judge(spec, bundle.manifest.classes, familiarity, expectation)
         self.forest = None if bundle.manifest.baseline else self._load_forest()
         self.decision_costs = np.array(spec.decision_costs)
         self._inputs = np.array(spec.forest_inputs, np.intp)
         is_category = [spec.columns[at].levels is not None for at in spec.sources]
         self._new_level = np.where(is_category, NEW_LEVEL, np.nan)[self._inputs]
 
-    def stream(self) -> "ForestStream":
-        return ForestStream(self)
+    def stream(self, machine: str | None = None) -> ForestStream:
+        return ForestStream(self, machine)
 
-    def judge_table(self, raw: NDArray[np.float32], machines: NDArray[np.intp]) -> Verdicts:
-        features = with_histories(raw, machines, self.spec.rolling, self.spec.history)
-        step = 1 + _CHUNK_VALUES // self.familiarity.centre.size
-        return Verdicts.joined(
-            [self.judge(features[i : i + step]) for i in range(0, len(raw), step)]
-        )
+    def judge_table(self, table: RowTable) -> Verdicts:
+        rows = Rows.of(self.spec, self.judge.expectation, table)
+        step = 1 + _CHUNK_VALUES // (rows.features.shape[1] * len(self.judge.classes.names))
+        parts = (rows.take(slice(at, at + step)) for at in range(0, len(table.raw), step))
+        return Verdicts.joined([self.judge.verdicts(own, *self.classify(own)) for own in parts])
 
     def forest_inputs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(n, inputs). To the forest, a new category is a gap."""
@@ -64,41 +61,26 @@ class ForestModel:
         inputs[inputs == self._new_level] = np.nan
         return inputs
 
-    def broken(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
-        """(n, columns) gaps in columns that are not optional."""
-        return np.asarray(
-            np.isnan(features[:, : len(self.columns.required)]) & self.columns.required
-        )
-
-    def judge(self, features: NDArray[np.float32]) -> Verdicts:
-        """Verdicts on the rows that `with_history` gives."""
-        usable = np.isfinite(features[:, : len(self.columns.required)]).any(axis=1)
-        deviation = self.familiarity.deviations(features)
-        unfamiliar = deviation > 1
-        quality = np.where(unfamiliar, _UNFAMILIAR, _GOOD).astype(np.int8)
-        quality[self.broken(features).any(axis=1) | ~usable] = _SENSOR_FAULT
+    def classify(self, rows: Rows) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The cheapest class, and the probabilities. A baseline has class 0, and none."""
         if self.forest is None:
-            probabilities = np.full((len(features), 1), np.nan)
-            predicted = np.where(unfamiliar, NO_CLASS, 0)
-        else:
-            probabilities = self.forest.probabilities(self.forest_inputs(features))
-            predicted = cheapest(probabilities, self.decision_costs)
-        predicted[~usable], probabilities[~usable], deviation[~usable] = NO_CLASS, np.nan, np.nan
-        severity = severities(quality, predicted, 2 * (deviation > 1), self.bundle.manifest.classes)
-        blank = np.full(len(features), None)
-        return Verdicts(
-            self.class_names, quality, predicted, probabilities, severity, deviation, blank, blank
-        )
+            return np.zeros(len(rows.raw), np.intp), np.full((len(rows.raw), 1), np.nan)
+        probabilities = self.forest.probabilities(self.forest_inputs(rows.features))
+        return cheapest(probabilities, self.decision_costs), probabilities
 
     def self_test(self) -> None:
-        """Raise unless the bundle's raw rows give, exactly, what they gave in training."""
+        """Raise unless the bundle's raw rows give what they gave in training."""
         known = self._known
         raw = np.array([self.columns.encode(row.values) for row in known])
-        features = with_history(raw, self.spec.rolling, self.spec.history)
-        right = self._as_trained.unfamiliar(features).tolist() == [r.unfamiliar for r in known]
+        rows = Rows.of(self.spec, self.judge.expectation, RowTable.of(raw))
+        unfamiliar = self._as_trained.ratios(rows.features) > 1
+        right = unfamiliar.tolist() == [row.unfamiliar for row in known]
+        if self.judge.expectation:
+            right &= np.allclose(
+                rows.changes.deviation, [row.deviation for row in known], atol=1e-6
+            )
         if self.forest is not None:
-            expected = [row.probabilities for row in known]
-            right &= np.array_equal(self.judge(features).probabilities, expected)
+            right &= np.array_equal(self.classify(rows)[1], [row.probabilities for row in known])
         if not right:
             raise ValvewatchError(
                 f"the model fails its known answers on {this_platform()}; train and build it again"
@@ -111,41 +93,10 @@ class ForestModel:
                 f"the bundle has no forest for {this_platform()}; build it on this platform"
             )
         forest = CompiledForest(self.bundle.read(member))
-        sizes = len(self.spec.forest_inputs), len(self.class_names)
+        sizes = len(self.spec.forest_inputs), len(self.judge.classes.names)
         if (forest.n_features, forest.n_classes) != sizes:
             raise ValvewatchError("the bundle's forest does not match its manifest; build it again")
         return forest
-
-
-class ForestStream:
-    """Keeps the rows that the model's rolling window needs."""
-
-    def __init__(self, model: ForestModel) -> None:
-        self._model, self._explainer = model, Explainer(model)
-        self.reset()
-
-    def reset(self) -> None:
-        self._recent = np.empty((0, len(self._model.columns.names)), np.float32)
-
-    def diagnose(self, row: RowObservation) -> Verdict:
-        model, spec = self._model, self._model.spec
-        raw = model.columns.encode(given := model.columns.pick(row.input))
-        model.columns.blank_sentinels(raw)
-        self._recent = np.vstack([self._recent, raw])[-max(spec.history, 1) :]
-        features = with_history(self._recent, spec.rolling, spec.history, len(self._recent) - 1)
-        result = model.judge(features)
-        quality, predicted = QUALITIES[result.quality[0]], int(result.predicted[0])
-        shares = result.probabilities[0]
-        return Verdict(
-            model.class_names,
-            quality,
-            predicted,
-            () if np.isnan(shares[0]) else shares.tolist(),
-            self._explainer.explain(features, given, quality, predicted),
-            float(result.deviation[0]),
-            float(result.deviation[0]),
-            model.bundle.manifest.classes.ordered,
-        )
 
 
 load = ForestModel

@@ -8,6 +8,7 @@ from edge.basics.records import Record
 from edge.valve.columns import RowSpec
 
 FAMILIARITY_FILE = "familiarity.npz"
+EXPECTATION_FILE = "expectation.npz"
 KNOWN_ANSWERS_FILE = "known.json"
 
 
@@ -20,8 +21,8 @@ class ForestSpec(RowSpec):
 
     @model_validator(mode="after")
     def _in_range(self) -> Self:
-        if not all(0 <= at < len(self.columns) for at in self.rolling):
-            raise ValueError("a rolling column is not among the columns")
+        if not all(0 <= at < len(self.columns) for at in (*self.rolling, *self.given)):
+            raise ValueError("a rolling or given column is not among the columns")
         if not all(0 <= at < len(self.sources) for at in self.forest_inputs):
             raise ValueError("a forest input is not among the features")
         return self
@@ -38,6 +39,7 @@ class KnownAnswer(Record):
     values: tuple[float | str | None, ...]
     unfamiliar: bool
     probabilities: tuple[float, ...]
+    deviation: float = 0.0  # version 1 has none
 
 
 class KnownAnswers(Record):

@@ -1,5 +1,6 @@
 """The columns that a model reads, and how a source's or a table's are matched to them."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -13,7 +14,12 @@ from edge.valve.encoding import SENTINELS, encoder
 MAX_HISTORY_ROWS = 3600
 SPEC_VERSION = 2
 MOST_GRADES = 8  # a column with more different numbers than this is a measurement
+POOLED = -1  # in place of a machine whose offsets are not known
+MACHINE_COLUMN = "asset group"  # in a capture, since a gateway's rows need not name their machine
 _PACE_TOLERANCE = 2.0
+_CELSIUS = ("°c", "c", "degc", "deg c", "℃", "k")
+_TEMPERATURE = re.compile(r"temp|温")
+_AMBIENT = re.compile(r"ambient|(?<![a-z])amb(?![a-z])|outdoor|环境温度")
 
 
 class InputColumn(Record):
@@ -27,6 +33,18 @@ class InputColumn(Record):
     seen: tuple[float, float]  # the least and greatest value in training, strays aside
     normal: tuple[float, float]  # where 99% of healthy rows lie
     usual: tuple[str, ...] = ()  # the levels that make up 95% of healthy rows
+
+    @property
+    def in_celsius(self) -> bool:
+        return fold(self.unit) in _CELSIUS if self.unit else fold(self.name).endswith(("_c", "°c"))
+
+    @property
+    def is_temperature(self) -> bool:
+        return self.in_celsius or self.is_ambient or bool(_TEMPERATURE.search(fold(self.name)))
+
+    @property
+    def is_ambient(self) -> bool:
+        return bool(_AMBIENT.search(fold(self.name)))
 
     @property
     def headings(self) -> list[str]:
@@ -43,6 +61,13 @@ class RowSpec(Record):
     pace_s: float | None = None  # between the training rows, if they had times
     history: int = 0  # rows that a verdict looks back on
     group: str | None = None  # in a table, each value of this column has its own history
+    machines: tuple[str, ...] = ()  # those of its values, folded, whose offsets were learned
+    given: tuple[int, ...] = ()  # the columns of the operating point
+    memory_rows: int = 0  # over which small residuals add up; 0 if the rows were no time series
+
+    def machine_index(self, name: str | None) -> int:
+        key = fold(name or "")
+        return self.machines.index(key) if key in self.machines else POOLED
 
     def wrong_pace(self, pace_s: float | None) -> str | None:
         """Why rows `pace_s` apart do not suit the model: its trends are per row, not per second."""

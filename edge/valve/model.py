@@ -1,7 +1,8 @@
 """What a model of rows can do."""
 
-from collections.abc import Mapping
-from typing import Protocol, runtime_checkable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,31 @@ from numpy.typing import NDArray
 from edge.domain.decision import Verdict, Verdicts
 from edge.domain.observations import Observation
 from edge.models.protocol import Model
-from edge.valve.columns import Columns, RowSpec
+from edge.valve.columns import POOLED, Columns, RowSpec
 
 RowObservation = Observation[Mapping[str, object]]
+
+
+@dataclass(frozen=True)
+class RowTable:
+    """Many raw rows, each sequence's oldest first."""
+
+    raw: NDArray[np.float32]  # (n, columns)
+    sequences: NDArray[np.intp]  # (n,) from 0, and equal for rows that share a history
+    times_s: NDArray[np.float64]  # (n,) NaN where unknown
+    machines: NDArray[np.intp]  # (n,) into `machine_names`; -1 for none
+    machine_names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, raw: NDArray[np.float32]) -> Self:
+        """One unnamed machine's rows, at the pace of training."""
+        zeros = np.zeros(len(raw), np.intp)
+        return cls(raw, zeros, np.full(len(raw), np.nan), zeros - 1)
+
+    def machine_indices(self, spec: RowSpec) -> NDArray[np.intp]:
+        """(n,) among the model's machines, or POOLED."""
+        known = [*map(spec.machine_index, self.machine_names), POOLED]
+        return np.asarray(np.array(known, np.intp)[self.machines])
 
 
 class RowStream(Protocol):
@@ -31,7 +54,7 @@ class RowModel(Model, Protocol):
     @property
     def spec(self) -> RowSpec: ...
 
-    def stream(self) -> RowStream: ...
+    def stream(self, machine: str | None = None) -> RowStream: ...
 
-    def judge_table(self, raw: NDArray[np.float32], machines: NDArray[np.intp]) -> Verdicts:
-        """What a stream for each of `machines` (n,) says of raw rows (n, columns), oldest first."""
+    def judge_table(self, table: RowTable) -> Verdicts:
+        """What a stream for each of its sequences says."""

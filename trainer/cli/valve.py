@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from trainer.cli.options import FILE, NEW_PATH, seed_option, train_options
+from trainer.cli.options import FILE, NEW_PATH, comma_list, seed_option, train_options
 from trainer.cli.reading import read_options
 
 
@@ -14,6 +14,12 @@ from trainer.cli.reading import read_options
 @click.option("--label", metavar="COL", help="The column that holds the state.")
 @click.option("--manifest", type=FILE, help="A list of tables, each with a label and a group.")
 @click.option("--group", metavar="COL", help="The machine or event; it is never split.")
+@click.option(
+    "--given",
+    metavar="COL,COL",
+    callback=comma_list,
+    help="The operating point, load first. The other columns are expected from it.",
+)
 @click.option("--ignore", metavar="COL", multiple=True, help="A column to leave out. Repeatable.")
 @click.option("--keep", metavar="COL", multiple=True, help="Use a column that looks like an id.")
 @click.option(
@@ -63,11 +69,20 @@ def train_valve(
 @click.option(
     "--rows", type=click.IntRange(100, 5_000_000), default=1431, metavar="N", help="Default 1431."
 )
+@click.option("--year", is_flag=True, help="Hourly rows of 12 valves through a year, unlabelled.")
 @seed_option
-def simulate_valve(out: Path, rows: int, seed: int) -> None:
+def simulate_valve(out: Path, rows: int, year: bool, seed: int) -> None:
     """Write synthetic valve records: 39 quantities, and four states in the column `state`."""
-    from trainer.valve import simulator
+    from trainer.valve import seasons, simulator
 
+    if year:
+        seasons.simulate_year(out, seed)
+        click.echo(
+            f"Wrote a synthetic year to {out}. From {seasons.FAULTS_FROM:%Y-%m-%d}, "
+            f"{seasons.FOULING} fouls and {seasons.DRIFTING} has a drifting sensor; train on "
+            f"earlier rows with --baseline --group valve --given {','.join(seasons.GIVEN)}"
+        )
+        return
     simulator.simulate_valve(out, seed, rows)
     order = ",".join(simulator.STATES)
     click.echo(f"Wrote {rows:,} synthetic rows to {out}; train with --label state --order {order}")

@@ -52,7 +52,7 @@ def add_messages(
 
 def trend(folder: AssetFolder) -> pl.LazyFrame | None:
     """A row a diagnosis: the columns of `_TREND`, and a Float32 column for each quantity."""
-    return _scan(folder.path / "history" / "trend")
+    return _scan(folder.path / "history" / "trend", _TREND)
 
 
 def quantities(rows: pl.LazyFrame) -> list[Quantity]:
@@ -68,7 +68,7 @@ def values(rows: pl.LazyFrame, wanted: Sequence[Quantity]) -> pl.DataFrame:
 
 def events(folder: AssetFolder) -> pl.LazyFrame | None:
     """A row for each alarm raised or cleared, model change, shelf and acknowledgement."""
-    return _scan(folder.path / "history" / "events")
+    return _scan(folder.path / "history" / "events", _EVENTS)
 
 
 def verdicts_during(folder: AssetFolder, pulled: Pulled) -> list[tuple[str, str]]:
@@ -134,6 +134,8 @@ def _merge(folder: Path, rows: list[dict[str, Any]], fixed: _Schema, key: list[s
         write_atomically(path, buffer.getvalue())
 
 
-def _scan(folder: Path) -> pl.LazyFrame | None:
+def _scan(folder: Path, fixed: _Schema) -> pl.LazyFrame | None:
+    """It has the `fixed` columns even if all its months are from before some of them."""
+    head = pl.LazyFrame(schema={**fixed, "time": pl.Datetime("ms")})
     months = [pl.scan_parquet(path, glob=False) for path in sorted(folder.glob("*.parquet"))]
-    return pl.concat(months, how="diagonal") if months else None
+    return pl.concat([head, *months], how="diagonal") if months else None

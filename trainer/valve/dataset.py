@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,21 @@ from edge.basics.records import Record
 from edge.domain.decision import NO_CLASS, Classes
 from edge.domain.observations import MAX_COLUMNS
 from edge.errors import ValvewatchError
-from edge.valve.columns import MOST_GRADES
+from edge.valve.columns import MACHINE_COLUMN, MOST_GRADES
 from edge.valve.encoding import level_key
+from edge.valve.model import RowTable
 from trainer.classes import class_indices, remaining_classes
 from trainer.folds import NO_GROUP
 from trainer.readers import Column, Table
-from trainer.valve.inference import encoded, matching, oldest_first, pace_s
+from trainer.valve.inference import (
+    encoded,
+    machines_of,
+    matching,
+    oldest_first,
+    pace_s,
+    times_of,
+    unix_s,
+)
 from trainer.valve.leakage import Unused, copies_label, row_marker
 from trainer.valve.options import ValveOptions
 
@@ -57,7 +66,9 @@ class DataIndex(Record):
     timed: bool  # whether neighbouring rows are neighbours in time
     pace_s: float | None = None  # between the rows of the first tables, if they had times
     optional: tuple[str, ...] = ()  # the columns named by --optional
+    given: tuple[str, ...] = ()  # and by --given
     group_names: tuple[str, ...] = ()
+    machine_names: tuple[str, ...] = ()  # folded; from the group column, never from a manifest
     files: tuple[tuple[str, str | None], ...] = ()  # digest, and the label of the whole file
 
 
@@ -70,32 +81,47 @@ class Dataset:
     labels: NDArray[np.intp]  # (n,) class, or NO_CLASS
     groups: NDArray[np.intp]  # (n,) index into the layout's group names, or NO_GROUP
     files: NDArray[np.intp]  # (n,) index into the layout's files
+    machines: NDArray[np.intp]  # (n,) index into the layout's machine names, or NO_GROUP
+    times_s: NDArray[np.float64]  # (n,) NaN where unknown
 
     @property
     def sequences(self) -> NDArray[np.intp]:
         """(n,) equal for rows that share a history."""
         return self.files * (len(self.layout.group_names) + 1) + self.groups + 1
 
+    def table(self, raw: NDArray[np.float32]) -> RowTable:
+        """With `raw` in place of its own values."""
+        sequences = self.sequences * (len(self.layout.machine_names) + 1) + self.machines + 1
+        sequences = np.unique(sequences, return_inverse=True)[1]
+        return RowTable(raw, sequences, self.times_s, self.machines, self.layout.machine_names)
+
     def stored(self, held_out: NDArray[np.bool_]) -> dict[str, Stored]:
         arrays = {name: value for name, value in vars(self).items() if name != "layout"}
         return {DATA_INDEX_FILE: self.layout, DATA_FILE: arrays | {"held_out": held_out}}
 
     @classmethod
-    def load(cls, model_dir: Path) -> Self:
+    def load(cls, model_dir: Path) -> "Dataset":
         layout = read_record(model_dir / DATA_INDEX_FILE, DataIndex)
-        return read_arrays(model_dir / DATA_FILE, lambda held_out, **arrays: cls(layout, **arrays))
+
+        def build(held_out: NDArray[np.bool_], **arrays: Any) -> "Dataset":
+            n = len(held_out)  # version 1 has no machines or times
+            unknown = {"machines": np.full(n, NO_GROUP), "times_s": np.full(n, np.nan)}
+            return cls(layout, **unknown | arrays)
+
+        return read_arrays(model_dir / DATA_FILE, build)
 
 
 def gather(sources: Sequence[LabelledTable], options: ValveOptions, classes: Classes) -> Dataset:
     """The columns of the first table that may be learned from, over all the tables."""
     layout = _layout(sources, options)
     nothing = np.empty(0, np.intp)
-    empty = Dataset(layout, np.empty((0, len(layout.columns)), np.float32), *[nothing] * 3)
+    raw = np.empty((0, len(layout.columns)), np.float32)
+    empty = Dataset(layout, raw, nothing, nothing, nothing, nothing, np.empty(0))
     data = appended(empty, sources, options, classes)
     labelled = data.labels != NO_CLASS
     if options.label is None or not labelled.any():
         return data
-    kept = {sources[0].table.column(name).name for name in options.keep}
+    kept = {sources[0].table.column(name).name for name in (*options.keep, *options.given)}
     copies = [
         column.name not in kept
         and copies_label(values[labelled], column.levels is not None, data.labels[labelled])
@@ -119,7 +145,11 @@ def appended(
     raw = np.empty((start + sum(s.table.rows for s in sources), len(columns)), np.float32)
     raw[:start] = data.raw
     labels, groups, files = [data.labels], [data.groups], [data.files]
-    codes = {name: code for code, name in enumerate(data.layout.group_names)}
+    machines, times_s = [data.machines], [data.times_s]
+    codes, machine_codes = (
+        {name: code for code, name in enumerate(names)}
+        for names in (data.layout.group_names, data.layout.machine_names)
+    )
     for file, source in enumerate(sources, len(data.layout.files)):
         table, order = source.table, oldest_first(source.table)
         for at, column in enumerate(columns):
@@ -134,10 +164,15 @@ def appended(
         }
         groups.append(np.array([code_of[name] for name in names], np.intp)[order])
         files.append(np.full(table.rows, file))
+        own, own_names = machines_of(table, options.group)
+        known = [machine_codes.setdefault(fold(name), len(machine_codes)) for name in own_names]
+        machines.append(np.array([*known, NO_GROUP], np.intp)[own][order])
+        times_s.append(unix_s(times_of(table))[order])
     listed = (*data.layout.files, *((source.digest, source.label) for source in sources))
     changes = {"columns": columns, "group_names": tuple(codes), "files": listed}
-    layout = data.layout.model_copy(update=changes)
-    return Dataset(layout, raw, *map(np.concatenate, (labels, groups, files)))
+    layout = data.layout.model_copy(update=changes | {"machine_names": tuple(machine_codes)})
+    parts: tuple[Any, ...] = labels, groups, files, machines, times_s
+    return Dataset(layout, raw, *map(np.concatenate, parts))
 
 
 def without(data: Dataset, digests: Collection[str]) -> Dataset:
@@ -154,7 +189,15 @@ def without(data: Dataset, digests: Collection[str]) -> Dataset:
     listed = tuple(compress(data.layout.files, stays))
     layout = data.layout.model_copy(update={"columns": tuple(columns), "files": listed})
     files = (np.cumsum(stays) - 1)[data.files[rows]]
-    return Dataset(layout, raw, data.labels[rows], data.groups[rows], files)
+    return Dataset(
+        layout,
+        raw,
+        data.labels[rows],
+        data.groups[rows],
+        files,
+        data.machines[rows],
+        data.times_s[rows],
+    )
 
 
 def with_classes_in_use(data: Dataset, classes: Classes) -> tuple[Dataset, Classes]:
@@ -166,10 +209,15 @@ def with_classes_in_use(data: Dataset, classes: Classes) -> tuple[Dataset, Class
 def _layout(sources: Sequence[LabelledTable], options: ValveOptions) -> DataIndex:
     first = sources[0].table
     roles = {first.column(name).name: Unused.IGNORED for name in options.ignore}
-    for name, role in ((options.group, Unused.GROUP), (options.label, Unused.LABEL)):
+    for name, role in (
+        (MACHINE_COLUMN, Unused.GROUP),
+        (options.group, Unused.GROUP),
+        (options.label, Unused.LABEL),
+    ):
         if name is not None and (found := first.find(name)):
             roles[found.name] = role
-    kept = {first.column(name).name for name in options.keep}
+    given = tuple(dict.fromkeys(first.column(name).name for name in options.given))
+    kept = {first.column(name).name for name in options.keep}.union(given)
     files = np.repeat(np.arange(len(sources)), [source.table.rows for source in sources])
     columns = []
     left_out: dict[str, str] = {}
@@ -184,6 +232,16 @@ def _layout(sources: Sequence[LabelledTable], options: ValveOptions) -> DataInde
             columns.append(column)
         else:
             left_out[found.name] = why
+    for name in set(given).intersection(left_out):
+        raise ValvewatchError(
+            f"{first.path}: --given names {name!r}, which is {left_out[name]}; "
+            "name only the columns of the operating point, such as load and ambient"
+        )
+    if given and not any(c.levels is None and c.name not in given for c in columns):
+        raise ValvewatchError(
+            f"{first.path}: --given leaves no measurement to judge; "
+            "name only the columns of the operating point, such as load and ambient"
+        )
     for source in sources[1:]:
         extra = (c.name for c in source.table.columns if first.find(c.name) is None)
         left_out |= dict.fromkeys(extra, f"not in {first.path.name}")
@@ -195,6 +253,7 @@ def _layout(sources: Sequence[LabelledTable], options: ValveOptions) -> DataInde
         timed=timed,
         pace_s=float(np.median(paces)) if paces else None,
         optional=tuple(first.column(name).name for name in options.optional),
+        given=given,
     )
 
 

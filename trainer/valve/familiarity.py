@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,81 +13,79 @@ from trainer.valve.training_set import TrainingSet
 
 _MOST_ROWS_A_CLASS = 5000
 _PRIOR_ROWS = 5  # a small class borrows this many rows' worth of the pooled spread
-# A baseline has no other way to alarm, so its limit is the tighter.
-_BASELINE_MARGIN, _CLASSIFIER_MARGIN = 1.2, 1.5
+_MARGIN = 1.5
 _WINDOWS_TO_DOUBLE = 8
 _TREND_ALLOWANCE = 3.0  # a trend is noisy, and also marks the return to normal
 _RAW_ALLOWANCE = 1.5  # beside its level, a single reading adds mostly noise
-_MOST_DRIFT_ALLOWANCE = 100.0
 
 
-def fit_familiarity(training: TrainingSet, rows: NDArray[np.intp]) -> RowFamiliarity:
-    """Fit on `rows`. The limit comes from groups or stretches that a fit has not seen."""
-    seed, baseline = training.options.seed, len(training.classes.names) == 1
+def fit_familiarity(
+    training: TrainingSet,
+    features: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    judged: NDArray[np.intp],
+) -> RowFamiliarity:
+    """Fit on `rows`. The limit comes from groups or stretches that a fit has not seen.
+
+    A baseline has only bounds, on the columns that no residual has `judged`.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a column may be all gaps in some rows
+        bounds = _bounds(training, features, rows)
+        if len(training.classes.names) > 1:
+            return _fit_classes(training, features, rows, bounds)
+    bounds[:, judged] = [[-np.inf], [np.inf]]
+    none = np.empty((0, 0))
+    return RowFamiliarity(bounds, none, none, none, np.array(1.0))
+
+
+def _fit_classes(
+    training: TrainingSet,
+    features: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    bounds: NDArray[np.float64],
+) -> RowFamiliarity:
+    seed, rolling = training.options.seed, list(training.rolling)
     some = capped(training.labels, rows, _MOST_ROWS_A_CLASS, seed)
-    values, labels = training.without_strays[some], training.labels[some]
+    values, labels = features[some], training.labels[some]
     for groups in (training.groups[some], np.full_like(some, NO_GROUP)):
         folds = assign_folds(labels, split_units(labels, groups, LIMIT_FOLDS), LIMIT_FOLDS, seed)
         if folds.max() >= 2:  # else the groups are too few, and stretches stand in
             break
-    rolling = list(training.rolling)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a column may be all gaps in some rows
-        drift = np.ones(len(training.names) - 2 * len(rolling))
-        if baseline:
-            drift[rolling] = _drift(values[:, rolling].astype(np.float64))
-        bounds = _bounds(training, rows, drift)
-        allowance = np.concatenate([drift, drift[rolling], np.full(len(rolling), _TREND_ALLOWANCE)])
-        allowance[rolling] *= _RAW_ALLOWANCE
-        model = _fit(values, labels, allowance, bounds)
-        seen = _nearest(model, values)
-        unseen = held_out_distances(
-            lambda held: _nearest(
-                _fit(values[~held], labels[~held], allowance, bounds), values[held]
-            ),
-            folds,
-        )
+    allowance = np.ones(len(training.names))
+    allowance[rolling], allowance[len(allowance) - len(rolling) :] = (
+        _RAW_ALLOWANCE,
+        _TREND_ALLOWANCE,
+    )
+    model = _fit(values, labels, allowance, bounds)
+    seen = _nearest(model, values)
+    unseen = held_out_distances(
+        lambda held: _nearest(_fit(values[~held], labels[~held], allowance, bounds), values[held]),
+        folds,
+    )
     unseen = np.append(unseen, seen[folds == ALWAYS_TRAINS])
     limit = np.quantile([seen, unseen], LIMIT_QUANTILE, axis=1).max()
-    margin = _BASELINE_MARGIN if baseline else _CLASSIFIER_MARGIN
-    if rolling:  # few separate windows show little of a level's range
-        margin = max(margin, 1 + _WINDOWS_TO_DOUBLE * training.options.history / len(rows))
+    # Few separate windows show little of a level's range.
+    margin = max(
+        _MARGIN, 1 + _WINDOWS_TO_DOUBLE * training.options.history * bool(rolling) / len(rows)
+    )
     return replace(model, limit=np.array(margin * limit))
 
 
-def unfamiliar_rows(model: RowFamiliarity, features: NDArray[np.float32]) -> NDArray[np.bool_]:
-    return np.concatenate([model.unfamiliar(part) for part in _chunks(model, features)])
-
-
-def _chunks(model: RowFamiliarity, items: NDArray[Any]) -> list[NDArray[Any]]:
-    return np.array_split(items, 1 + len(items) * model.centre.size // 2**18)
-
-
 def _nearest(model: RowFamiliarity, values: NDArray[np.float32]) -> NDArray[np.float64]:
-    return np.concatenate([model.distances(part).min(axis=0) for part in _chunks(model, values)])
-
-
-def _drift(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(columns,) how much further than in training each may go.
-
-    One that differs mostly between long stretches, such as a warming temperature, has not shown
-    its range, and is judged mainly by its trend.
-    """
-    means = [np.nanmean(part, axis=0) for part in np.array_split(values, LIMIT_FOLDS)]
-    between = np.nan_to_num(np.nanvar(means, axis=0) / np.nanvar(values, axis=0))
-    return np.asarray(np.minimum(np.maximum(1 - between, 1e-3) ** -2.0, _MOST_DRIFT_ALLOWANCE))
+    parts = np.array_split(values, 1 + len(values) * model.centre.size // 2**18)
+    return np.concatenate([model.distances(part).min(axis=0) for part in parts])
 
 
 def _bounds(
-    training: TrainingSet, rows: NDArray[np.intp], drift: NDArray[np.float64]
+    training: TrainingSet, features: NDArray[np.float32], rows: NDArray[np.intp]
 ) -> NDArray[np.float64]:
     """The range seen, and as much again on each side. A new category is outside it."""
-    bounds = np.empty((2, len(drift)))
-    for at, allowance in enumerate(drift):
-        values = training.without_strays[rows, at]
+    bounds = np.empty((2, training.raw.shape[1]))
+    for at in range(bounds.shape[1]):
+        values = features[rows, at]
         low, high = np.nan_to_num(np.array([np.nanmin(values), np.nanmax(values)], np.float64))
-        room = (high - low) * allowance
-        bounds[:, at] = (0, np.inf) if at in training.n_levels else (low - room, high + room)
+        bounds[:, at] = (0, np.inf) if at in training.n_levels else (2 * low - high, 2 * high - low)
     return bounds
 
 

@@ -10,9 +10,9 @@ from codegen.forest.trees import FOREST_FILE
 from codegen.modeldir import SPEC_FILE, Stored
 from edge.domain.decision import NO_CLASS, Classes, Quality, cheapest
 from edge.errors import ValvewatchError
-from edge.forest.familiarity import RowFamiliarity
-from edge.forest.history import with_history
+from edge.forest.judge import Judge, Rows
 from edge.forest.spec import (
+    EXPECTATION_FILE,
     FAMILIARITY_FILE,
     KNOWN_ANSWERS_FILE,
     ForestSpec,
@@ -20,6 +20,7 @@ from edge.forest.spec import (
     KnownAnswers,
 )
 from edge.valve.columns import InputColumn
+from edge.valve.model import RowTable
 from trainer.calibration import fit_calibration
 from trainer.folds import NO_GROUP, assign_folds, lone_classes, sample
 from trainer.metrics import held_out_score, rate
@@ -27,24 +28,22 @@ from trainer.outcome import Outcome
 from trainer.progress import progress
 from trainer.training import Fitted
 from trainer.valve.dataset import Dataset
-from trainer.valve.familiarity import fit_familiarity, unfamiliar_rows
 from trainer.valve.forest import CSERFClassifier
 from trainer.valve.hyperparameters import Hyperparameters, all_classes, fit_forest
-from trainer.valve.inputs import describe_inputs
+from trainer.valve.judge import fit_judge, graded
 from trainer.valve.leakage import Unused
 from trainer.valve.options import ValveOptions
-from trainer.valve.preparation import Preparation, recoded
+from trainer.valve.preparation import Preparation, by_severity, recoded
 from trainer.valve.report import valve_report
 from trainer.valve.results import ValveResult
 from trainer.valve.search import FEWEST_FAULTS, tune
 from trainer.valve.sensitivity import column_sensitivity, insensitive_columns
-from trainer.valve.training_set import TIME_BLOCKS, TrainingSet
+from trainer.valve.training_set import TIME_BLOCKS, TrainingSet, learned_machines
 
 FEWEST_ROWS = 10
 _PARTS = 4  # one of which is held out
 _KNOWN_ANSWERS = 24
 _CURVE_POINTS = 200
-_DRIFTING_WIDTH = 20  # of a column's bounds, against its training range
 _NO_SEARCH = (
     f"The search needs {FEWEST_FAULTS} faulty and {FEWEST_FAULTS} healthy rows that it can hold "
     "out, so the default settings are used."
@@ -53,12 +52,15 @@ _NO_SEARCH = (
 
 @dataclass(frozen=True)
 class _Holdout:
-    """The rows to test on, and how a gateway that had learned the others would find them."""
+    """The rows to test on, and how a gateway that had learned the others would see them."""
 
     train: NDArray[np.intp]
     test: NDArray[np.intp]
-    familiarity: RowFamiliarity
-    quality: NDArray[np.intp]  # of each test row
+    judge: Judge
+    tested: Rows
+
+    def quality(self, predicted: NDArray[np.intp]) -> NDArray[np.int8]:
+        return graded(self.judge, self.tested, predicted).quality
 
 
 def fit_model(data: Dataset, classes: Classes, options: ValveOptions) -> Fitted:
@@ -71,9 +73,8 @@ def fit_model(data: Dataset, classes: Classes, options: ValveOptions) -> Fitted:
         )
     lone = [] if baseline else lone_classes(labels[rows], training.units[rows])
     unvalidated = tuple(classes.names[label] for label in lone)
-    spec, forest = describe_inputs(training), None
-    holdout = _hold_out(training, spec)
-    result = _survey(training, holdout, unvalidated)
+    holdout, training = _hold_out(training)
+    result, forest = _survey(training, holdout, unvalidated), None
     if not baseline:
         search = None if options.quick else tune(training, holdout.train, options.workers)
         if not (search or options.quick):
@@ -81,60 +82,58 @@ def fit_model(data: Dataset, classes: Classes, options: ValveOptions) -> Fitted:
         settings = search.found if search and search.accepted else training.defaults
         if len(holdout.test):
             result = _tested(training, holdout, settings, result)
+        training = _in_level_order(training)
+    judge, seen = fit_judge(training, rows)
+    if baseline:
+        table = data.table(training.raw)
+        sensitivity = column_sensitivity(holdout.judge, judge, table, holdout.test)
+        result = replace(result, sensitivity=sensitivity)
+    else:
         with progress("Fitting the forest on all rows"):
-            preparation, forest = _fit(training, rows, settings)
+            preparation, forest = _fit(replace(training, features=seen.features), rows, settings)
         ranked = sorted(zip(-forest.feature_importances_, preparation.inputs, strict=True))
+        skipped = {at: why for at, why in preparation.dropped.items() if at not in training.given}
         result = replace(
             result,
             settings=settings,
             search=search,
-            dropped={training.names[at]: why for at, why in preparation.dropped.items()},
+            dropped={training.names[at]: why for at, why in skipped.items()},
             importances={training.names[at]: -float(share) for share, at in ranked},
         )
-        training = _in_level_order(training, preparation)
         costs = tuple(map(tuple, forest.decision_costs_.tolist()))
-        spec = describe_inputs(training).model_copy(
-            update={"forest_inputs": preparation.inputs, "decision_costs": costs}
-        )
-    familiarity = fit_familiarity(training, rows)
-    if baseline:
-        # The saved model has learned more and may be slower to notice, so both must.
-        models, held_out = (holdout.familiarity, familiarity), training.features[holdout.test]
-        result = replace(result, sensitivity=column_sensitivity(spec, models, held_out))
-    result = result.with_warnings(_blind_spots(spec, familiarity, result))
+        changes = {"forest_inputs": preparation.inputs, "decision_costs": costs}
+        judge = replace(judge, spec=judge.spec.model_copy(update=changes))
+    result = result.with_warnings(_blind_spots(judge.spec, result))
+    assert judge.expectation
     files: dict[str, Stored] = {
         **training.data.stored(held_out=np.isin(np.arange(len(labels)), holdout.test)),
-        SPEC_FILE: spec,
-        FAMILIARITY_FILE: vars(familiarity),
-        KNOWN_ANSWERS_FILE: _known_answers(training.data, spec, familiarity, forest),
+        SPEC_FILE: judge.spec,
+        EXPECTATION_FILE: judge.expectation.arrays(),
+        FAMILIARITY_FILE: vars(judge.familiarity),
+        KNOWN_ANSWERS_FILE: _known_answers(training.data, judge, forest),
     }
     if forest is not None:
         files[FOREST_FILE] = vars(forest.trees_)
     learned = {digest: label for digest, label in data.layout.files if label or options.label}
-    report = valve_report(result, spec)
+    report = valve_report(result, judge)
     return Fitted(classes, result, files, learned, unvalidated, result.calibration, report)
 
 
-def _hold_out(training: TrainingSet, spec: ForestSpec) -> _Holdout:
-    """The first of the parts with the most classes is held out."""
+def _hold_out(training: TrainingSet) -> tuple[_Holdout, TrainingSet]:
+    """The first of the parts with the most classes is held out. No feature then rests on it."""
     rows, labels = training.rows, training.labels[training.rows]
     part = assign_folds(labels, training.units[rows], _PARTS, training.options.seed)
     held = part == max(range(_PARTS), key=lambda own: len(np.unique(labels[part == own])))
-    familiarity, features = fit_familiarity(training, rows[~held]), training.features[rows[held]]
-    gaps = np.isnan(features[:, : len(spec.columns)])
-    broken = gaps[:, [not column.optional for column in spec.columns]].any(axis=1)
-    quality = np.select(
-        [broken | gaps.all(axis=1), unfamiliar_rows(familiarity, features)],
-        [Quality.SENSOR_FAULT.code, Quality.UNFAMILIAR.code],
-        Quality.GOOD.code,
-    )
-    return _Holdout(rows[~held], rows[held], familiarity, quality)
+    judge, seen = fit_judge(training, rows[~held])
+    holdout = _Holdout(rows[~held], rows[held], judge, seen.take(rows[held]))
+    return holdout, replace(training, features=seen.features)
 
 
 def _outcome(training: TrainingSet, holdout: _Holdout, predicted: NDArray[np.intp]) -> Outcome:
     true, groups = training.labels[holdout.test], training.groups[holdout.test] - NO_GROUP
     names = ("rows without a group", *training.data.layout.group_names)
-    return Outcome.of("rows", training.classes, true, predicted, holdout.quality, groups, names)
+    quality = holdout.quality(predicted)
+    return Outcome.of("rows", training.classes, true, predicted, quality, groups, names)
 
 
 def _survey(training: TrainingSet, holdout: _Holdout, unvalidated: tuple[str, ...]) -> ValveResult:
@@ -158,6 +157,7 @@ def _survey(training: TrainingSet, holdout: _Holdout, unvalidated: tuple[str, ..
     counts = np.bincount(training.labels[training.rows]).tolist()
     class_rows = dict(zip(training.classes.names, counts, strict=True))
     each = ", ".join(f"{name} {count:,}" for name, count in class_rows.items())
+    quality = holdout.quality(training.labels[test])
     return ValveResult(
         learned=f"Learned from {sum(counts):,} rows ({each}); left out {unlabelled:,} with a "
         f"blank label and {len(data.labels) - unlabelled - sum(counts):,} repeats.",
@@ -166,14 +166,14 @@ def _survey(training: TrainingSet, holdout: _Holdout, unvalidated: tuple[str, ..
         training_warnings=warnings,
         class_rows=class_rows,
         left_out=data.layout.left_out,
-        unfamiliar=rate(int((holdout.quality == Quality.UNFAMILIAR.code).sum()), len(test)),
+        unfamiliar=rate(int((quality == Quality.UNFAMILIAR.code).sum()), len(test)),
     )
 
 
 def _strays_in_words(data: Dataset, training: TrainingSet) -> list[str]:
     lines = []
     for at, column in enumerate(data.layout.columns):
-        values = data.raw[np.isnan(training.without_strays[:, at]), at]
+        values = data.raw[np.isnan(training.ordinary[:, at]), at]
         if len(values := values[~np.isnan(values)]):
             listed = ", ".join(f"{value:g}" for value in np.unique(values)[:5])
             lines.append(
@@ -183,20 +183,17 @@ def _strays_in_words(data: Dataset, training: TrainingSet) -> list[str]:
     return lines
 
 
-def _blind_spots(spec: ForestSpec, familiarity: RowFamiliarity, result: ValveResult) -> list[str]:
+def _blind_spots(spec: ForestSpec, result: ValveResult) -> list[str]:
     names = ", ".join(insensitive_columns(spec, result.sensitivity))
     slow = f"A slow change of several times the healthy range can pass for normal in {names}."
-    return ([slow] if names else []) + [
-        f"{column.name} drifted throughout training, so it is judged mainly by its trend and a "
-        "slow change could pass. Train on data that includes its steady state."
-        for at, column in enumerate(spec.columns)
-        if at in spec.rolling
-        and np.ptp(familiarity.bounds[:, at]) > _DRIFTING_WIDTH * np.ptp(column.seen)
-    ]
+    return [slow] if names else []
 
 
 def _split_in_words(data: Dataset, training: TrainingSet, test: NDArray[np.intp]) -> str:
     groups, ways = training.groups, []
+    held_out = f"{len(test):,} of {len(training.rows):,} rows were held out"
+    if len(training.classes.names) == 1 and learned_machines(data):
+        return f"{held_out}, as {TIME_BLOCKS // _PARTS} of each machine's {TIME_BLOCKS} stretches."
     if (groups[training.rows] != NO_GROUP).any():
         names = [name.removeprefix("event ") for name in data.layout.group_names]
         held = [names[at] for at in np.unique(groups[test]) if at != NO_GROUP]
@@ -209,7 +206,7 @@ def _split_in_words(data: Dataset, training: TrainingSet, test: NDArray[np.intp]
             )
         else:
             ways.append("at random within each class, which flatters if rows share a machine")
-    return f"{len(test):,} of {len(training.rows):,} rows were held out, {' and '.join(ways)}."
+    return f"{held_out}, {' and '.join(ways)}."
 
 
 def _tested(
@@ -228,7 +225,9 @@ def _tested(
     curve = []
     if healthy.any() and not healthy.all():
         # A row that is not good alarms at any threshold.
-        strength = np.where(holdout.quality == Quality.GOOD.code, 1 - probabilities[:, 0], 2)
+        strength = np.where(
+            holdout.quality(0 * true) == Quality.GOOD.code, 1 - probabilities[:, 0], 2
+        )
         false_alarms, caught, _ = roc_curve(~healthy, strength)
         shown = np.unique(np.linspace(0, len(caught) - 1, _CURVE_POINTS).astype(int))
         curve = [(float(false_alarms[at]), float(1 - caught[at])) for at in shown]
@@ -251,40 +250,43 @@ def _fit(
     return preparation, forest
 
 
-def _in_level_order(training: TrainingSet, preparation: Preparation) -> TrainingSet:
-    """Renumber the categories as the forest has them, so that the gateway needs no lookup."""
-    data, columns = training.data, list(training.data.layout.columns)
-    raw, features, without_strays = arrays = [
-        array.copy() for array in (data.raw, training.features, training.without_strays)
-    ]
-    for at, order in preparation.level_orders.items():
-        levels = columns[at].levels or ()
+def _in_level_order(training: TrainingSet) -> TrainingSet:
+    """Renumber the categories as `prepare` would, so that the gateway needs no lookup."""
+    data, columns, rows = training.data, list(training.data.layout.columns), training.rows
+    copies = {id(array): array.copy() for array in (data.raw, training.raw, training.ordinary)}
+    for at, n in training.n_levels.items():
+        order, levels = (
+            by_severity(data.raw[rows, at], data.labels[rows], n),
+            columns[at].levels or (),
+        )
         columns[at] = columns[at].model_copy(update={"levels": tuple(levels[i] for i in order)})
-        for array in arrays:
+        for array in copies.values():
             array[:, at] = recoded(array[:, at], order)
     layout = data.layout.model_copy(update={"columns": tuple(columns)})
-    data = replace(data, layout=layout, raw=raw)
-    return replace(training, data=data, features=features, without_strays=without_strays)
+    raw, ordinary = copies[id(training.raw)], copies[id(training.ordinary)]
+    data = replace(data, layout=layout, raw=copies[id(data.raw)])
+    return replace(training, data=data, raw=raw, ordinary=ordinary)
 
 
-def _known_answers(
-    data: Dataset, spec: ForestSpec, familiarity: RowFamiliarity, forest: CSERFClassifier | None
-) -> KnownAnswers:
+def _known_answers(data: Dataset, judge: Judge, forest: CSERFClassifier | None) -> KnownAnswers:
     """Rows of every class, the last with gaps, answered by Python and not by the C."""
-    usable = np.flatnonzero(~np.isnan(data.raw).all(axis=1))
+    usable, spec = np.flatnonzero(~np.isnan(data.raw).all(axis=1)), judge.spec
     raw = data.raw[usable[sample(data.labels[usable], _KNOWN_ANSWERS, 0)]]
     first = int(np.isnan(raw[-1]).argmin())
     raw[-1, first + 1 :: 2] = np.nan
-    features = with_history(raw, spec.rolling, spec.history)
+    _, features, changes = Rows.of(spec, judge.expectation, RowTable.of(raw))
     inputs = features[:, list(spec.forest_inputs)]
     shares = np.empty((len(raw), 0)) if forest is None else forest.predict_proba(inputs)
-    answers = zip(raw.tolist(), familiarity.unfamiliar(features), shares.tolist(), strict=True)
+    unfamiliar = judge.familiarity.ratios(features) > 1
     return KnownAnswers(
         rows=tuple(
             KnownAnswer(
-                values=tuple(map(_as_given, spec.columns, row)), unfamiliar=odd, probabilities=p
+                values=tuple(map(_as_given, spec.columns, row)),
+                unfamiliar=unfamiliar[at],
+                probabilities=shares[at].tolist(),
+                deviation=changes.deviation[at],
             )
-            for row, odd, p in answers
+            for at, row in enumerate(raw.tolist())
         )
     )
 

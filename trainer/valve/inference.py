@@ -1,6 +1,7 @@
 """Runs a compiled valve model over a table, with the gateway's own code."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from edge.basics.names import fold
 from edge.domain.decision import Verdicts
 from edge.errors import ValvewatchError
+from edge.valve.columns import MACHINE_COLUMN
 from edge.valve.encoding import LARGEST, encoder
-from edge.valve.model import RowModel
+from edge.valve.model import RowModel, RowTable
 from trainer.readers import Column, Table
 
 
@@ -23,11 +25,12 @@ def diagnose_table(model: RowModel, table: Table) -> Verdicts:
         else:
             raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
     model.columns.blank_sentinels(raw)
-    order = oldest_first(table) if spec.history else slice(None)
-    sequences = machines_of(table, spec.group)
     if spec.history and (problem := spec.wrong_pace(pace_s(table, spec.group))):
         raise ValvewatchError(f"{table.path}: {problem}")
-    return model.judge_table(raw[order], sequences[order]).take(order)
+    order, times = oldest_first(table), times_of(table)
+    machines, names = machines_of(table, spec.group)
+    rows = RowTable(raw[order], machines[order] + 1, unix_s(times)[order], machines[order], names)
+    return replace(model.judge_table(rows).take(order), time=times)
 
 
 def matching(table: Table, name: str, unit: str | None) -> Column:
@@ -53,27 +56,36 @@ def encoded(column: Column, levels: Sequence[str] | None) -> NDArray[np.float32]
     return np.asarray(np.array(list(map(encoder(levels), distinct)), np.float32)[codes])
 
 
+def times_of(table: Table) -> NDArray[np.datetime64]:
+    """(rows,) from the first time column; NaT if there is none."""
+    nothing = np.full(table.rows, np.datetime64("NaT", "us"))
+    return next((column.values for column in table.columns if column.kind == "time"), nothing)
+
+
+def unix_s(times: NDArray[np.datetime64]) -> NDArray[np.float64]:
+    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+
+
 def oldest_first(table: Table) -> slice:
     """The file's order, or its reverse where the first time column only ever falls."""
-    times = next((c.values[~c.missing()] for c in table.columns if c.kind == "time"), np.empty(0))
+    times = (times := times_of(table))[~np.isnat(times)]
     falls = len(times) > 1 and times[0] > times[-1] and (times[:-1] >= times[1:]).all()
     return slice(None, None, -1 if falls else 1)
 
 
-def machines_of(table: Table, group: str | None) -> NDArray[np.intp]:
-    """(rows,) equal for the rows that have one value in the column `group`."""
-    column = table.find(group) if group else None
-    return np.unique(column.values if column else np.zeros(table.rows), return_inverse=True)[1]
+def machines_of(table: Table, group: str | None) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    """(rows,) indices into the names in the column `group`, or in a capture's own; -1 for none."""
+    if not (group and (column := table.find(MACHINE_COLUMN) or table.find(group))):
+        return np.full(table.rows, -1), ()
+    coded = column.as_category()
+    return coded.values.astype(np.intp), coded.categories
 
 
 def pace_s(table: Table, group: str | None) -> float | None:
     """The usual time between one machine's rows, if the table has times."""
-    times = next((column.values for column in table.columns if column.kind == "time"), None)
-    if times is None:
-        return None
-    machines = machines_of(table, group)
+    times, machines = unix_s(times_of(table)), machines_of(table, group)[0]
     order = np.lexsort((times, machines))
-    steps = np.diff(times[order])[np.diff(machines[order]) == 0] / np.timedelta64(1, "s")
+    steps = np.diff(times[order])[np.diff(machines[order]) == 0].round(6)
     steps = steps[~np.isnan(steps)]
     # Where most rows share their time, it is too coarse or the machines are not told apart.
     return (float(np.median(steps)) or None) if len(steps) else None

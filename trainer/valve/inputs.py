@@ -5,13 +5,15 @@ from numpy.typing import NDArray
 
 from edge.forest.spec import ForestSpec
 from edge.valve.columns import MOST_GRADES, SPEC_VERSION, InputColumn
-from trainer.valve.training_set import TrainingSet
+from trainer.valve.training_set import TrainingSet, learned_machines
 
 _USUAL_SHARE = 0.95
+_MEMORY_ROWS = 16  # their mean scatters a quarter as much as one row
 _OFTEN_EMPTY = 0.1  # of the healthy rows
 
 
-def describe_inputs(training: TrainingSet) -> ForestSpec:
+def describe_inputs(training: TrainingSet, rows: NDArray[np.intp]) -> ForestSpec:
+    """For a model that learns from `rows`."""
     data = training.data
     # Repeated rows count here: they show how long a value may stay the same.
     healthy = np.flatnonzero(training.labels == 0)
@@ -22,14 +24,17 @@ def describe_inputs(training: TrainingSet) -> ForestSpec:
         history=training.options.history if training.rolling else 0,
         rolling=training.rolling,
         group=training.options.group,
+        machines=learned_machines(data, rows),
+        given=training.given,
         pace_s=data.layout.pace_s,
+        memory_rows=(training.options.history or _MEMORY_ROWS) * data.layout.timed,
     )
 
 
 def _column(training: TrainingSet, at: int, healthy_rows: NDArray[np.intp]) -> InputColumn:
     layout = training.data.layout
-    column, values = layout.columns[at], training.features[:, at]
-    ordinary = training.without_strays[training.rows, at]
+    column, values = layout.columns[at], training.raw[:, at]
+    ordinary = training.ordinary[training.rows, at]
     present = ~np.isnan(ordinary)
     seen = ordinary[present] if present.any() else np.zeros(1, np.float32)
     is_healthy = present & (training.labels[training.rows] == 0)

@@ -8,6 +8,8 @@ from pydantic import Field
 from edge.valve.columns import MAX_HISTORY_ROWS
 from trainer.options import TrainOptions
 
+MAX_GIVEN = 8
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -20,6 +22,7 @@ class Workers:
 class ValveOptions(TrainOptions):
     label: str | None = None
     group: str | None = None
+    given: tuple[str, ...] = Field(default=(), max_length=MAX_GIVEN)  # the operating point
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # columns to use although they look like ids or labels
     optional: tuple[str, ...] = ()  # columns that may be missing on a gateway

@@ -67,7 +67,7 @@ def prepare(
     seed: int,
 ) -> Preparation:
     """Fit on `rows`. `names` has one entry a feature, and `n_levels` one a category."""
-    orders = {at: _by_severity(features[rows, at], labels[rows], n) for at, n in n_levels.items()}
+    orders = {at: by_severity(features[rows, at], labels[rows], n) for at, n in n_levels.items()}
     varying = tuple(at for at in range(len(names)) if _varies(features[rows, at]))
     dropped = dict.fromkeys(sorted(set(range(len(names))) - set(varying)), "constant")
     if len(varying) > 1:
@@ -86,7 +86,7 @@ def _varies(values: NDArray[np.float32]) -> bool:
     return not gaps.all() and bool(gaps.any() or values.min() < values.max())
 
 
-def _by_severity(codes: NDArray[np.float32], labels: NDArray[np.intp], n: int) -> NDArray[np.intp]:
+def by_severity(codes: NDArray[np.float32], labels: NDArray[np.intp], n: int) -> NDArray[np.intp]:
     """Levels by their share of faults and then their mean class, so a threshold parts them well."""
     present = ~np.isnan(codes)
     levels, severity = codes[present].astype(np.intp), (labels > 0) + labels / (labels.max() + 1)

@@ -1,65 +1,64 @@
 """How far each column must move before a baseline notices."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.forest.familiarity import RowFamiliarity
+from edge.forest.judge import Judge
 from edge.forest.spec import ForestSpec
-from edge.valve.columns import InputColumn
-from trainer.sensitivity import (
-    LEAST_TRIED,
-    MOST_TRIED,
-    Sensitivity,
-    evenly_spaced,
-    smallest_noticed,
-)
-from trainer.valve.familiarity import unfamiliar_rows
+from edge.valve.model import RowTable
+from edge.valve.residuals import LIMIT, scored_parts
+from trainer.sensitivity import LEAST_TRIED, NOTICED_SHARE, Sensitivity, evenly_spaced
 
-_SPAN, _STEPS = (1e-3, 256), 255  # of a column's training range, in steps of 5%
 _LARGE_RANGES = 5  # a steady column needs one or two
-_MOST_WORK = 40_000  # columns tried, times the features that each trial runs through
+_MOST_ROWS = 500
 
 
 def column_sensitivity(
-    spec: ForestSpec, models: Sequence[RowFamiliarity], held_out: NDArray[np.float32]
+    tested: Judge, saved: Judge, table: RowTable, held_out: NDArray[np.intp]
 ) -> list[Sensitivity]:
-    """Shift one number column at a time in the `held_out` features. All `models` must notice.
+    """From the residuals of the rows `held_out` from `tested`, at the limits of the `saved` model.
 
-    The shift is a lasting one, so it moves a column's level too, but not its trend.
+    A lasting shift of one column moves its own residuals, and their averages, by as much.
     """
-
-    def shifted(
-        rows: NDArray[np.intp], step: NDArray[np.float32], size: float
-    ) -> NDArray[np.bool_]:
-        changed = held_out[rows] + size * step
-        return np.asarray(np.all([unfamiliar_rows(model, changed) for model in models], axis=0))
-
-    quiet, found = ~np.any([unfamiliar_rows(model, held_out) for model in models], axis=0), []
-    numbers = [at for at, column in enumerate(spec.columns) if column.levels is None]
-    for at in numbers[: _MOST_WORK // len(spec.sources)]:
-        column = spec.columns[at]
-        rows = evenly_spaced(np.flatnonzero(quiet & ~np.isnan(held_out[:, at])), MOST_TRIED)
-        if len(rows) < LEAST_TRIED:
-            continue
-        step = np.zeros(held_out.shape[1], np.float32)
-        step[np.flatnonzero(np.array(spec.sources) == at)[:2]] = 1  # the value and its level
-        sizes = _sizes(column)
-        both = (smallest_noticed(sizes, partial(shifted, rows, way)) for way in (step, -step))
-        rise, fall = (0.0 if size == sizes[0] else size for size in both)
-        found.append(Sensitivity(column.name, column.unit, rise, fall))
+    model, final, spec = tested.expectation, saved.expectation, saved.spec
+    assert model and final
+    if len(held_out) < LEAST_TRIED or model.scale.shape != final.scale.shape:
+        return []
+    wanted, needed = evenly_spaced(held_out, _MOST_ROWS), []
+    for rows, scores in scored_parts(model, tested.spec, table):
+        own = np.isin(rows, wanted)
+        residuals, average = scores.residuals[own], (scores.lasting * scores.lasting_spread)[own]
+        now, lasting = (
+            LIMIT * final.scale,
+            LIMIT * final.lasting_scale if spec.memory_rows else np.inf,
+        )
+        shifts = [np.minimum(now - way * residuals, lasting - way * average) for way in (1, -1)]
+        needed.append(np.min(shifts, axis=2))
+    sizes = dict(zip(model.judged.tolist(), np.hstack(needed).transpose(2, 0, 1), strict=True))
+    found = []
+    for at, column in enumerate(spec.columns):
+        if at in sizes and (present := ~np.isnan(sizes[at][0])).sum() >= LEAST_TRIED:
+            rise, fall = np.quantile(sizes[at][:, present], NOTICED_SHARE, axis=1).tolist()
+            found.append(
+                Sensitivity(column.name, column.unit, _rounded_up(rise), _rounded_up(fall))
+            )
+        elif column.levels is None and at not in spec.given and not np.ptp(column.seen):
+            found.append(Sensitivity(column.name, column.unit, 0.0, 0.0))
     return found
 
 
 def insensitive_columns(spec: ForestSpec, sensitivity: Sequence[Sensitivity]) -> list[str]:
     """Those that must rise by many times their healthy range."""
-    ranges = {column.name: np.ptp(column.normal) or np.inf for column in spec.columns}
-    return [own.where for own in sensitivity if own.exceeds(_LARGE_RANGES * ranges[own.where])]
+    ranges = {c.name: np.ptp(c.normal) or np.inf for c in spec.columns if not c.is_ambient}
+    return [s.where for s in sensitivity if s.exceeds(_LARGE_RANGES * ranges.get(s.where, np.inf))]
 
 
-def _sizes(column: InputColumn) -> list[float]:
-    """Rising round numbers, so that the figure shown is one that was tried."""
-    width = float(np.ptp(column.seen)) or abs(column.typical) or 1.0
-    return sorted({float(f"{width * share:.2g}") for share in np.geomspace(*_SPAN, _STEPS)})
+def _rounded_up(size: float) -> float:
+    """To two digits."""
+    if size <= 0:
+        return 0.0
+    step = 10.0 ** (math.floor(math.log10(size)) - 1)
+    return float(f"{math.ceil(size / step) * step:.2g}")

@@ -98,7 +98,7 @@ def _fit(data: Dataset, classes: Classes, options: ValveOptions) -> Fitted:
 def _gathered(entries: Sequence[Entry], options: ValveOptions) -> tuple[Dataset, Classes]:
     """Apart from `fit`, so that the tables' memory is free before fitting."""
     sources: list[LabelledTable] = []
-    needed = (*options.keep, *options.ignore, *filter(None, [options.group]))
+    needed = (*options.given, *options.keep, *options.ignore, *filter(None, [options.group]))
     reading = replace(options.reading, label=options.label, needed=needed)
     for entry in entries:
         # A file with one label is one observation of that state, however many rows it has.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edge.domain.decision import NO_CLASS, Classes
 from edge.forest.history import with_histories
 from edge.forest.spec import feature_names
-from trainer.folds import NO_GROUP, split_units
+from trainer.folds import NO_GROUP, split_units, stretches
 from trainer.valve.dataset import Dataset
 from trainer.valve.hyperparameters import Hyperparameters
 from trainer.valve.options import ValveOptions
@@ -19,6 +19,7 @@ from trainer.valve.preparation import Preparation, first_copies, prepare
 from trainer.valve.strays import sentinels, strays
 
 TIME_BLOCKS = 12
+_ROWS_FOR_OFFSETS = 20
 
 
 @dataclass(frozen=True)
@@ -28,29 +29,32 @@ class TrainingSet:
     data: Dataset
     classes: Classes
     options: ValveOptions
-    features: NDArray[np.float32]  # a sentinel is a gap
-    without_strays: NDArray[np.float32]  # and here a stray value too
+    raw: NDArray[np.float32]  # a sentinel is a gap
+    ordinary: NDArray[np.float32]  # and here a stray value too
     names: list[str]  # of the features, fills aside
     rolling: tuple[int, ...]
-    n_levels: dict[int, int]  # of each category column
+    given: tuple[int, ...]
+    n_levels: dict[int, int]  # of each category column that is not given
     labels: NDArray[np.intp]
     groups: NDArray[np.intp]
     units: NDArray[np.intp]  # equal for rows that no split may part
     rows: NDArray[np.intp]
+    features: NDArray[np.float32]  # of `raw`; with given columns, of the residuals once known
 
     @classmethod
     def of(cls, data: Dataset, classes: Classes, options: ValveOptions) -> Self:
         columns = data.layout.columns
+        names = [column.name for column in columns]
+        given = tuple(map(names.index, data.layout.given))
         n_levels = {at: len(c.levels) for at, c in enumerate(columns) if c.levels is not None}
         raw = _blanked(data.raw, sentinels, n_levels)
+        ordinary = _blanked(raw, partial(strays, labels=data.labels), n_levels)
         rolling = tuple(
             at
             for at, values in enumerate(raw.T if options.history > 1 else ())
-            if at not in n_levels and len(np.unique(values[~np.isnan(values)])) > 2
+            if at not in (*n_levels, *given) and len(np.unique(values[~np.isnan(values)])) > 2
         )
-        features = without_strays = with_histories(raw, data.sequences, rolling, options.history)
-        if (ordinary := _blanked(raw, partial(strays, labels=data.labels), n_levels)) is not raw:
-            without_strays = with_histories(ordinary, data.sequences, rolling, options.history)
+        features = with_histories(raw, data.sequences, rolling, options.history)
         rows = np.flatnonzero(data.labels != NO_CLASS)
         baseline = len(classes.names) == 1
         if not baseline:
@@ -59,20 +63,24 @@ class TrainingSet:
         units = np.zeros_like(groups)
         blocks = TIME_BLOCKS if data.layout.timed or baseline else 0
         units[rows] = split_units(data.labels[rows], groups[rows], blocks)
-        names = feature_names([column.name for column in columns], rolling)
+        if baseline and learned_machines(data):  # it is for those machines at other times
+            own = data.machines != NO_GROUP
+            units[own] = units.max() + 1 + stretches(data.machines[own], TIME_BLOCKS)
         return cls(
             data,
             classes,
             options,
-            features,
-            without_strays,
-            names,
+            raw,
+            ordinary,
+            feature_names(names, rolling),
             rolling,
-            n_levels,
+            given,
+            {at: n for at, n in n_levels.items() if at not in given},
             data.labels,
             groups,
             units,
             rows,
+            features,
         )
 
     @property
@@ -86,6 +94,16 @@ class TrainingSet:
         return prepare(
             self.features, self.labels, rows, self.names, self.n_levels, self.options.seed
         )
+
+
+def learned_machines(
+    data: Dataset, rows: NDArray[np.intp] | slice = slice(None)
+) -> tuple[str, ...]:
+    """Those with enough healthy `rows` to show their offsets."""
+    machines = data.machines[rows][data.labels[rows] == 0]
+    counts = np.bincount(machines[machines != NO_GROUP]).tolist()
+    pairs = zip(data.layout.machine_names, counts, strict=False)
+    return tuple(name for name, count in pairs if count >= _ROWS_FOR_OFFSETS)
 
 
 def _blanked(

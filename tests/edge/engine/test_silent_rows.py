@@ -294,7 +294,7 @@ def spoilt_version_1(folder, out):
 def test_a_version_1_model_gets_the_same_checks(tmp_path):
     folder = shutil.copytree(ROOT / "tests/formats/v1/valve", tmp_path / "old")
     model = spoilt_version_1(folder, tmp_path / "old.vwb")
-    assert model.familiarity.bounds[1, 0] < 300
+    assert model.judge.familiarity.bounds[1, 0] < 300
     bench, row = Bench(ONE, model), {"temp_c": 55, "corrosion": "none"}
     for value in ("Bad", -9999):
         bench.row({**row, "temp_c": value})

@@ -95,9 +95,9 @@ def test_each_quantity_has_its_stored_column_and_its_plot(folder):
     channel = ChannelEvidence(acceleration_m_s2=5, rms=1, amplitude_1x_mm_s=2)
     columns = [ColumnEvidence(name="^inlet .*$", value=3), ColumnEvidence(name="seal", value="dry")]
     said = diagnosis(0, Evidence(channels=[channel], columns=columns), {"fine": 0.75, "a b": 0.25})
-    history.add_messages(lambda _: folder, [said])
+    history.add_messages(lambda _: folder, [said.model_copy(update={"deviation": 1.5})])
     stored = ["p_fine", "p_a b", "channel 0 rms", "channel 0 amplitude_1x_mm_s", "^inlet .*$ value"]
-    assert history.trend(folder).collect_schema().names()[7:] == stored
+    assert history.trend(folder).collect_schema().names()[11:] == stored
     plots = [
         (title, {c.name: c.high for c in trend_view(folder, "fine", title, Zoom()).curves})
         for title in trend_view(folder, "fine", None, Zoom()).quantities
@@ -106,6 +106,7 @@ def test_each_quantity_has_its_stored_column_and_its_plot(folder):
         ("RMS", {"channel 0": [1]}),
         ("1x, mm/s RMS", {"channel 0": [2]}),
         ("Class probability", {"fine": [0.75], "a b": [0.25]}),
+        ("Deviation from expected", {"deviation": [1.5]}),
         ("^inlet .*$", {"^inlet .*$": [3]}),
     ]
 

@@ -6,7 +6,6 @@ import pytest
 from codegen.build import build
 from trainer import predict, train_valve
 from trainer.classes import ClassOptions
-from trainer.valve import sensitivity
 from trainer.valve.options import ValveOptions
 
 BASELINE = ClassOptions(baseline=True)
@@ -41,13 +40,13 @@ def test_the_stated_change_is_noticed_in_new_rows_and_half_of_it_is_not(
             assert full >= 0.8 > half, (name, change)
 
 
-def test_a_very_wide_table_says_which_columns_were_not_tried(write, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(sensitivity, "_MOST_WORK", 10)
-    table = write(**dict(zip("abcde", rng.normal(size=(5, 200)), strict=True)))
+def test_a_report_says_which_columns_were_not_tried(write, rng, tmp_path):
+    columns = dict(zip("abc", rng.normal(size=(3, 200)), strict=True))
+    table = write(**columns, seldom=[None if at % 17 else at % 7 for at in range(200)])
     assert (
-        len(train_valve([table], tmp_path / "m", ValveOptions(classes=BASELINE)).sensitivity) == 2
+        len(train_valve([table], tmp_path / "m", ValveOptions(classes=BASELINE)).sensitivity) == 3
     )
-    assert "3 more column(s) were not tried" in (tmp_path / "m" / "report.html").read_text()
+    assert "1 more column(s) were not tried" in (tmp_path / "m" / "report.html").read_text()
 
 
 def test_an_unfamiliar_healthy_machine_is_a_false_alarm_whatever_the_forest_says(

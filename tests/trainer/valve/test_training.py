@@ -175,16 +175,15 @@ def test_unlabelled_captures_teach_nothing(valve, tmp_path):
         extend(valve.model_dir, [Entry(valve.data)], tmp_path / "next")
 
 
-def test_a_drifting_baseline_column_is_named_and_may_go_on_drifting(train, write, rng, tmp_path):
-    warming = np.linspace(20, 35, 1200) + rng.normal(0, 0.05, 1200)
-    flow = rng.normal(10, 1, 1200)
-    said = train(write(temp=warming[:400], flow=flow[:400]), "--baseline", "--history", 10)
-    assert "temp drifted" in said and "flow drifted" not in said
-    assert "can pass for normal in temp." in said
+@pytest.mark.parametrize("history", [(), ("--history", 10)])
+def test_a_column_that_drifted_in_training_may_not_go_on(train, write, rng, tmp_path, history):
+    warming = np.linspace(79, 129, 2000) + rng.normal(0, 0.05, 2000)
+    flow = rng.normal(10, 1, 2000)
+    train(write(temp=warming[:400], flow=flow[:400]), "--baseline", *history)
     model = build(tmp_path / "model", tmp_path / "m.vwb").model
-    warming[1100:] += 2
-    states = predict(model, write(temp=warming[400:], flow=flow[400:])).state
-    assert (states[:700] == 0).mean() > 0.95 and (states[702:708] != 0).all()
+    found = predict(model, write(temp=warming, flow=flow))
+    assert (found.severity[:400] == 0).mean() > 0.95
+    assert (found.severity[warming > 112] >= 2).all() and found.where[-1] == "temp"
 
 
 def test_bad_is_a_class_and_evaluate_takes_zero_as_healthy(

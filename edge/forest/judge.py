@@ -1,0 +1,116 @@
+"""All that a row's verdict rests on but the forest, so that training can run it uncompiled."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.domain.decision import NO_CLASS, Classes, Quality, Verdicts, severities
+from edge.domain.symptoms import LOW, MEDIUM, Finding
+from edge.forest.familiarity import RowFamiliarity
+from edge.forest.history import with_histories
+from edge.forest.spec import ForestSpec
+from edge.valve.expectation import Expectation
+from edge.valve.model import RowTable
+from edge.valve.residuals import NO_COLUMN, Changes, track_table
+
+_GOOD, _UNFAMILIAR = Quality.GOOD.code, Quality.UNFAMILIAR.code
+_SENSOR_FAULT = Quality.SENSOR_FAULT.code
+_FINDINGS = np.array([None, Finding.BELOW_EXPECTED.value, Finding.ABOVE_EXPECTED.value])
+
+
+class Rows(NamedTuple):
+    raw: NDArray[np.float32]  # (n, columns)
+    features: NDArray[np.float32]  # (n, features) as `with_history` gives them
+    changes: Changes
+
+    @classmethod
+    def of(cls, spec: ForestSpec, expectation: Expectation | None, table: RowTable) -> "Rows":
+        inputs, changes = table.raw, Changes.none(len(table.raw))
+        if expectation:
+            inputs, changes = track_table(expectation, spec, table)
+        features = with_histories(inputs, table.sequences, spec.rolling, spec.history)
+        return cls(table.raw, features, changes)
+
+    def take(self, rows: slice | NDArray[np.intp]) -> "Rows":
+        return Rows(self.raw[rows], self.features[rows], self.changes.take(rows))
+
+
+class Graded(NamedTuple):
+    """(n,) each."""
+
+    quality: NDArray[np.int8]
+    predicted: NDArray[np.intp]
+    grade: NDArray[np.intp]
+    distance: NDArray[np.float64]  # NaN for a row with no value
+    novelty: NDArray[np.intp]  # the grade for being unlike every class, whatever the residuals
+    novel_column: NDArray[np.intp]  # the one that is out of bounds, or NO_COLUMN
+
+
+@dataclass(frozen=True)
+class Judge:
+    spec: ForestSpec
+    classes: Classes
+    familiarity: RowFamiliarity
+    expectation: Expectation | None  # a version 1 model has none
+
+    @cached_property
+    def _required(self) -> NDArray[np.bool_]:
+        return np.array([not column.optional for column in self.spec.columns])
+
+    @cached_property
+    def _novelty(self) -> NDArray[np.intp]:
+        """By the column that is out of bounds. With no residual, its change has no size."""
+        grades = np.full(len(self.spec.columns) + 1, MEDIUM)
+        if self.expectation:
+            grades[self.expectation.judged] = grades[NO_COLUMN] = LOW
+        return grades
+
+    def grade(self, rows: Rows, predicted: NDArray[np.intp]) -> Graded:
+        """`predicted` is the forest's class, or 0 for a baseline."""
+        changes, gaps = rows.changes, np.isnan(rows.raw)
+        distance = self.familiarity.ratios(rows.features)
+        column, novelty = np.full(len(gaps), NO_COLUMN), np.zeros(len(gaps), np.intp)
+        unlearned = changes.unlearned != NO_COLUMN
+        if (far := distance > 1).any():
+            outside = self.familiarity.outside(rows.features[far]) * self._novelty[:-1]
+            column[far] = np.where(outside.any(axis=1), outside.argmax(axis=1), NO_COLUMN)
+            novelty[far] = self._novelty[column[far]]
+            novelty[unlearned & (novelty == LOW)] = 0
+        # A fault that is as it was in training is meant to differ from the expected values.
+        unfamiliar = far | unlearned | ((changes.grade > 0) & (predicted == 0))
+        empty = gaps.all(axis=1)
+        quality = np.where(unfamiliar, _UNFAMILIAR, _GOOD).astype(np.int8)
+        quality[gaps @ self._required | empty] = _SENSOR_FAULT
+        predicted = np.where(
+            empty | (unfamiliar & (len(self.classes.names) == 1)), NO_CLASS, predicted
+        )
+        distance = np.maximum(np.where(far & (novelty == 0), 0, distance), changes.distance)
+        distance[empty] = np.nan
+        grade = np.maximum(changes.grade, novelty)
+        return Graded(quality, predicted, grade, distance, novelty, column)
+
+    def deviations(self, rows: Rows, graded: Graded) -> NDArray[np.float64]:
+        own = rows.changes.deviation if self.expectation else graded.distance
+        return np.where(np.isnan(graded.distance), np.nan, own)
+
+    def verdicts(
+        self, rows: Rows, predicted: NDArray[np.intp], probabilities: NDArray[np.float64]
+    ) -> Verdicts:
+        graded, changes = self.grade(rows, predicted), rows.changes
+        probabilities[np.isnan(graded.distance)] = np.nan
+        by_residual = changes.grade >= np.maximum(graded.novelty, LOW)
+        column = np.where(graded.novelty > 0, graded.novel_column, changes.unlearned)
+        column = np.where(by_residual, changes.column, column if self.expectation else NO_COLUMN)
+        return Verdicts(
+            self.classes.names,
+            graded.quality,
+            graded.predicted,
+            probabilities,
+            severities(graded.quality, graded.predicted, graded.grade, self.classes),
+            self.deviations(rows, graded),
+            _FINDINGS[by_residual * (1 + changes.rises)],
+            np.array([*(own.name for own in self.spec.columns), None])[column],
+        )
