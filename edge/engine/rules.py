@@ -91,15 +91,15 @@ def fault(
         _FOR_A_LONG_TIME: confidence is Confidence.LASTING,
     }
     doubt = "; ".join(text for text, holds in doubts.items() if holds)
-    severity, shown = (
-        severity_of(verdict.quality, index, grade, len(classes.names), classes.ordered)
-        for grade in (change.severity, verdict.grade)
-    )
+    grade = verdict.grade  # what proves a new fault also proves how large it is
+    if standing and standing.predicted == name:
+        grade = max(change.severity, min(grade, _severity(standing)))
+    severity = severity_of(verdict.quality, index, grade, len(classes.names), classes.ordered)
     cause = Cause(
         SEVERITIES[severity - 1] if confidence is Confidence.PROVEN else "low",
         f"{name} ({doubt})" if doubt else name,
         name,
-        at_least=not sound or verdict.coarse or shown > severity,
+        at_least=not sound or verdict.coarse,
     )
     return _located(cause, verdict, _symptom_to_name(verdict, standing))
 
@@ -146,9 +146,13 @@ def _symptom_to_name(verdict: Verdict, standing: ActiveAlarm | None) -> Symptom 
     for own in verdict.symptoms:
         if (own.finding, own.where) == (standing.finding, standing.where):
             says_less = names_a_part(first.finding) and not names_a_part(own.finding)
-            is_passed = first.severity > max(own.severity, SEVERITIES.index(standing.severity) + 1)
+            is_passed = first.severity > max(own.severity, _severity(standing))
             return first if says_less or is_passed or own.severity < first.severity - 1 else own
     return first
+
+
+def _severity(alarm: ActiveAlarm) -> int:
+    return SEVERITIES.index(alarm.severity) + 1
 
 
 def _located(cause: Cause, verdict: Verdict, symptom: Symptom | None) -> Cause:

@@ -39,7 +39,7 @@ def test_each_row_has_its_own_verdict_in_the_stored_capture(classifier):
         hot = ("hot", "abnormal", ("fault",))
         expected = hot if row["temp"] > 55 else ("normal", "normal", ())
         assert (verdict.state, verdict.judged, verdict.conditions) == expected
-        assert 0 < verdict.deviation < 1
+        assert (verdict.deviation > 4.5) == (verdict.state == "hot")
     assert (capture.info.alarms, hot_in_span(capture)) == (("fault",), [True] * 8)
 
 
