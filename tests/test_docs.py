@@ -80,7 +80,8 @@ until ls state/captures/*.vwc; do sleep 0.2; done
     gateway = script("docs/gateway.md").replace("&\n", f"&\n{online}")
     text = (
         clients
-        + script("docs/own-data.md", "docs/valve.md", "docs/pump.md", "docs/security.md")
+        + script("docs/own-data.md", "docs/valve.md", "docs/expected.md")
+        + script("docs/pump.md", "docs/security.md")
         + gateway
     )
     text += script("docs/mqtt.md") + rows + script("docs/field-loop.md")
