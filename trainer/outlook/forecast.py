@@ -1,0 +1,154 @@
+"""When a quantity will reach its next limit, if it goes on as it has. It is no remaining life."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edge.domain.summaries import Level
+from trainer.outlook import wear
+from trainer.outlook.cleaning import (
+    DAY_S,
+    Blocks,
+    Doubles,
+    daily_cycle,
+    jumps,
+    quantile,
+    without_spikes,
+)
+
+_RANGE = (0.1, 0.5, 0.9)
+_FEWEST_BLOCKS = 12
+_SURE = 0.95  # the chance of wear, against all other accounts together
+_LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
+_YEAR_S = 365.25 * DAY_S
+# The chances of no season, a small one, and one that can reach the limit.
+_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.3, 0.35, 0.35]), np.array([0.85, 0.13, 0.02])
+_AHEAD = np.append(0, np.geomspace(1e-3, 10, 80))  # in spans of the history
+_BAND_POINTS = 48
+
+
+class NoForecast(StrEnum):
+    NO_TREND = "no trend"
+    TOO_LITTLE_HISTORY = "too little history"
+    PAST_LIMITS = "past its last limit"
+
+
+@dataclass(frozen=True)
+class Band:
+    """The trend's 80% range, from where the rise began until the late date. (n,) each."""
+
+    time_s: Doubles
+    low: Doubles
+    middle: Doubles
+    high: Doubles
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Times are Unix seconds. Four times in five, the trend reaches `level` within the range."""
+
+    level: Level
+    early_s: float
+    likely_s: float
+    late_s: float
+    value: float  # of the trend, at the end of the history
+    is_accelerating: bool
+    band: Band
+
+
+def forecast(
+    time_s: ArrayLike, values: ArrayLike, levels: Sequence[Level], is_explained: bool = False
+) -> Forecast | NoForecast:
+    """Times rise, and NaN is a gap. Where there is a daily cycle, its peak counts.
+
+    `is_explained` says that load and weather have been allowed for, as in a residual. Otherwise
+    it takes more to tell a rise from the spring.
+    """
+    time_s, values = np.asarray(time_s, float), np.asarray(values, float)
+    if not (known := np.isfinite(values)).all():
+        time_s, values = time_s[known], values[known]
+    if len(values) < _FEWEST_BLOCKS or time_s[-1] <= time_s[0]:
+        return NoForecast.TOO_LITTLE_HISTORY
+    blocks, found = Blocks.of(time_s, values), list[Forecast | NoForecast]()
+    if len(blocks.mean) < _FEWEST_BLOCKS:
+        return NoForecast.TOO_LITTLE_HISTORY
+    for sign in (1, -1):
+        side = [level for level in levels if level.is_high == (sign > 0)]
+        side.sort(key=lambda level: sign * level.value)
+        if side and _has_come_far(sign * blocks.mean, [sign * level.value for level in side]):
+            found.append(_rising(time_s, sign * values, side, is_explained))
+    dated = [own for own in found if isinstance(own, Forecast)]
+    undated = (own for own in found if own is not NoForecast.NO_TREND)
+    return min(dated, key=lambda own: own.likely_s, default=next(undated, NoForecast.NO_TREND))
+
+
+def _has_come_far(blocks: Doubles, limits: Sequence[float]) -> bool:
+    """This cheap test spares most healthy quantities the fit."""
+    start, now = quantile(blocks, 0.1), blocks[-1]
+    limit = next((own for own in limits if own > now), now)
+    return bool(now - start >= _LEAST_WAY * (limit - start))
+
+
+def _rising(
+    time_s: Doubles, values: Doubles, levels: Sequence[Level], is_explained: bool
+) -> Forecast | NoForecast:
+    """For values that were mirrored if `levels` are low ones, which come nearest first."""
+    sign = 1 if levels[0].is_high else -1
+    limits = np.array([sign * level.value for level in levels])
+    cycle = daily_cycle(time_s, values)
+    values = without_spikes(values - cycle) + cycle.max()
+    found = jumps(values, Blocks.of(time_s, values))
+    repaired = max((jump.at for jump in found if not jump.is_rise), default=0)
+    steps_s = time_s[[jump.at for jump in found if jump.at > repaired]]
+    time_s, values = time_s[repaired:], values[repaired:]
+    now_s, span_s = time_s[-1], time_s[-1] - time_s[0]
+    if not span_s or len(blocks := Blocks.of(time_s, values).mean) < _FEWEST_BLOCKS:
+        return NoForecast.TOO_LITTLE_HISTORY
+    start, now = quantile(blocks, 0.1), blocks[-3:].min()
+    if now >= limits[-1]:
+        return NoForecast.PAST_LIMITS
+    if blocks[-3:].mean() <= quantile(blocks[: len(blocks) // 2], 0.95):  # it has been here before
+        return NoForecast.NO_TREND
+
+    way = limits[limits > max(now, min(start, now))][0] - min(start, now)
+    futures = wear.futures(
+        (time_s - now_s) / span_s,
+        (values - start) / way,
+        (steps_s - now_s) / span_s,
+        _YEAR_S / span_s,
+        _SEASONS_EXPLAINED if is_explained else _SEASONS_RAW,
+    )
+    if futures.chance < _SURE:
+        return NoForecast.NO_TREND
+    courses = start + way * futures.at(_AHEAD)
+    now = np.median(courses[:, 0])
+    if (following := int(np.searchsorted(limits, now, side="right"))) == len(limits):
+        return NoForecast.PAST_LIMITS
+    waits = np.quantile(_waits(courses, limits[following]), _RANGE, method="nearest")
+    if np.isinf(waits[-1]):
+        return NoForecast.NO_TREND
+    shown = np.linspace(-min(np.median(futures.curves.age), 1), waits[-1], _BAND_POINTS)
+    band = np.quantile(sign * (start + way * futures.at(shown)), _RANGE, axis=0)
+    early_s, likely_s, late_s = (now_s + span_s * waits).tolist()
+    return Forecast(
+        level=levels[following],
+        early_s=early_s,
+        likely_s=likely_s,
+        late_s=late_s,
+        value=float(sign * now),
+        is_accelerating=bool(np.mean(futures.curves.kind == wear.STRAIGHT) < 1 - _SURE),
+        band=Band(now_s + span_s * shown, *band),
+    )
+
+
+def _waits(courses: Doubles, limit: float) -> Doubles:
+    """When each of `courses` (draws, times in `_AHEAD`) first reaches the limit, or infinity."""
+    after = (reached := courses >= limit).argmax(axis=1)
+    before, draws = np.maximum(after - 1, 0), np.arange(len(courses))
+    low, high = courses[draws, before], courses[draws, after]
+    share = (limit - low) / np.where(after > 0, high - low, np.inf)
+    waits = _AHEAD[before] + share * (_AHEAD[after] - _AHEAD[before])
+    return np.where(reached.any(axis=1), waits, np.inf)

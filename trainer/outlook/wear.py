@@ -1,0 +1,239 @@
+"""Weighs the accounts of a history against each other, and draws futures from those of wear.
+
+    value = constant + known steps + season + size · curve(time) + noise
+
+The curve is flat until an onset, and then straight, a power or an exponential, which are wear, or
+it settles at a new level, which is not. Noise is white, plus a part that wanders and returns
+(Ornstein-Uhlenbeck), plus uneven wear, which stays (Wiener). The coefficients and the noise's
+scale integrate out in closed form, and the rest is summed over grids.
+
+Time is in spans of the history, 0 at its end. Values are 0 where they began and 1 at the limit.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+from scipy.special import log_ndtr
+
+from trainer.outlook.cleaning import Doubles, firsts, means, sizes
+
+STRAIGHT, POWER, EXPONENTIAL, SETTLING = range(4)
+# Before the evidence: most histories are flat, and wear is as often straight as not.
+_FLAT_PRIOR, _CURVE_PRIOR = 0.5, np.array([0.125, 0.05, 0.075, 0.25])
+# Ages that cut a history into 48 bins, the newest a fiftieth as wide as the oldest.
+_AGES = np.expm1(np.linspace(0, 4, 49)[:-1]) / np.expm1(4)
+# (correlation time, variance over that of the white noise in a middling bin)
+_WANDERS = [
+    (1.0, 0.0),
+    *product((0.004, 0.016, 0.06), (1.0, 6.0, 100.0)),
+    (0.25, 4.0),
+    (0.25, 40.0),
+]
+# The variance that uneven wear has added so far, over that of a middling bin, with its prior.
+_UNEVEN = {0.0: 0.7, 30.0: 0.15, 500.0: 0.15}
+_SEASON_SIZES = (1e-4, 0.15, 0.6)  # deviations of a yearly wave's two coefficients
+_FREE = 10.0  # the deviation of a coefficient about which nothing is known
+_KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
+_DRAWS = 600  # the share of them within a range then errs by under 2%
+# Nine points spread over a unit square, no two in a row or a column.
+_LATTICE = (np.outer(np.arange(9), [1, 4]) + np.array([0, 2])) % 9 / 9 - 4 / 9
+
+
+class Curves(NamedTuple):
+    """Cells of a grid, (n,) each. `onset` and `bend` run from 0 to 1 with an even prior."""
+
+    kind: NDArray[np.intp]
+    onset: Doubles
+    bend: Doubles
+    width: Doubles  # as a share of a cell of the first grid
+
+    @property
+    def age(self) -> Doubles:
+        """Recent onsets are likelier, and three in ten are before the history began."""
+        return 2 * self.onset**2
+
+    def at(self, time: Doubles) -> Doubles:
+        """(n, times), 0 before the onset and about 1 now."""
+        kind, bend = self.kind[:, None], self.bend[:, None]
+        worn = np.maximum(1 + time / self.age[:, None], 0)
+        worn[self.kind == POWER] **= 1 + 3 * bend[self.kind == POWER]
+        rate = np.where(kind == SETTLING, -2 / bend**3, 0.5 * 20**bend)
+        bent = self.kind >= EXPONENTIAL
+        worn[bent] = np.expm1(np.minimum(rate[bent] * worn[bent], 50)) / np.expm1(rate[bent])
+        return worn
+
+    def pick(self, which: NDArray[np.intp]) -> "Curves":
+        return Curves(self.kind[which], self.onset[which], self.bend[which], self.width[which])
+
+    def split(self) -> "Curves":
+        cells = self.pick(np.arange(len(self.kind)).repeat(9))
+        shift = np.tile(_LATTICE, (len(self.kind), 1)) * cells.width[:, None] / _GRID_SIZE
+        onset, bend = np.clip(np.array([cells.onset, cells.bend]) + shift.T, 1e-3, 1)
+        return Curves(cells.kind, onset, bend, cells.width / 3)
+
+
+_GRID_SIZE = np.array([12, 4])
+_GRID = Curves(
+    np.arange(4).repeat(48),
+    np.tile((np.arange(48) + 0.5) / 48, 4),
+    np.tile((np.arange(48) % 4 + 0.5) / 4, 4),
+    np.ones(4 * 48),
+)
+
+
+class Noises(NamedTuple):
+    """Accounts of all but the curve, along the first axis, for b bins and c coefficients."""
+
+    precision: Doubles  # (n, b, b) of the bins, with the coefficients integrated out
+    log_weight: Doubles  # (n,) the prior, over the root of the covariance's determinant
+    gain: Doubles  # (n, c, b) from bins to coefficients
+    covariance: Doubles  # (n, c, c) of the coefficients
+    uneven: Doubles  # (n,) the variance that a unit of wear adds
+
+    def pick(self, which: NDArray[np.intp]) -> "Noises":
+        return Noises(*(own[which] for own in self))
+
+
+class Fits(NamedTuple):
+    """(noises, curves) each."""
+
+    log_weight: Doubles
+    size: Doubles
+    size_error: Doubles
+    variance: Doubles  # of the noise, as a multiple of what its account says
+
+
+@dataclass(frozen=True)
+class Futures:
+    """Equally likely courses of wear."""
+
+    chance: float  # that the history is of wear at all
+    curves: Curves
+    size: Doubles  # (draws,)
+    coefficients: Doubles  # (draws, c)
+    uneven: Doubles  # (draws,) how far uneven wear takes each from its curve, per root of wear
+    steps: Doubles
+    year: float
+
+    def at(self, time: Doubles) -> Doubles:
+        """(draws, times)"""
+        worn = self.size[:, None] * self.curves.at(time)
+        ahead = np.sqrt(np.maximum(worn - self.size[:, None], 0))
+        known = self.coefficients @ _terms(time, self.steps, self.year)
+        return np.asarray(known + worn + self.uneven[:, None] * ahead)
+
+
+def futures(
+    time: Doubles, values: Doubles, steps: Doubles, year: float, season_prior: Doubles
+) -> Futures:
+    """`steps` are times, and `season_prior` the chances of no season, a small and a large one."""
+    first = firsts(time, _AGES)
+    middle, binned = means(time, first), means(values, first)
+    # Two points a deviation from the middle give a bin's mean of any parabola exactly.
+    spread = np.sqrt(np.maximum(means(time**2, first) - middle**2, 0))
+    points = np.append(middle - spread, middle + spread)
+    noises = _noises(time, first, binned, means(_terms(time, steps, year), first), season_prior)
+
+    def in_bins(curves: Curves) -> Doubles:
+        return np.asarray(curves.at(points).reshape(len(curves.kind), 2, -1).mean(axis=1))
+
+    squares = noises.precision @ binned @ binned
+    flat = noises.log_weight - (len(first) - 1) / 2 * np.log(squares) + np.log(_FLAT_PRIOR)
+    curves, fits = _GRID, _fit(noises, _GRID, in_bins(_GRID), binned)
+    kept = np.argsort(fits.log_weight.max(axis=1))[-_KEPT_NOISES:]
+    noises, fits = noises.pick(kept), Fits(*(own[kept] for own in fits))
+    for _ in range(_SPLITS):
+        order = np.argsort(-fits.log_weight.max(axis=0))
+        finer, rest = curves.pick(order[:_SPLIT_CELLS]).split(), order[_SPLIT_CELLS:]
+        added = _fit(noises, finer, in_bins(finer), binned)
+        curves = Curves(*map(np.append, curves.pick(rest), finer))
+        fits = Fits(*(np.hstack([a[:, rest], b]) for a, b in zip(fits, added, strict=True)))
+
+    wear = np.where(curves.kind == SETTLING, -np.inf, fits.log_weight)
+    top = max(fits.log_weight.max(), flat.max())
+    total = np.exp(fits.log_weight - top).sum() + np.exp(flat - top).sum()
+    shares = np.exp(wear - wear.max()).cumsum()
+    drawn = np.searchsorted(shares, (np.arange(_DRAWS) + 0.5) / _DRAWS * shares[-1])
+    noise, curve = np.unravel_index(drawn, wear.shape)
+
+    rng, freedom = np.random.default_rng(0), len(first) - 2  # the same history, the same dates
+    scale = np.sqrt(freedom / rng.chisquare(freedom, _DRAWS))
+    size = fits.size.flat[drawn] + fits.size_error.flat[drawn] * scale * rng.normal(size=_DRAWS)
+    scale *= np.sqrt(fits.variance.flat[drawn])
+    left = binned - size[:, None] * in_bins(curves.pick(curve))
+    kicks = scale[:, None] * rng.normal(size=(_DRAWS, noises.gain.shape[1]))
+    coefficients = np.einsum("dcb,db->dc", noises.gain[noise], left)
+    coefficients += np.einsum("dce,de->dc", np.linalg.cholesky(noises.covariance)[noise], kicks)
+    uneven = scale * np.sqrt(noises.uneven[noise]) * rng.normal(size=_DRAWS)
+    chance = float(np.exp(wear - top).sum() / total)
+    return Futures(chance, curves.pick(curve), size, coefficients, uneven, steps, year)
+
+
+def _terms(time: Doubles, steps: Doubles, year: float) -> Doubles:
+    """(c, times): a yearly wave's two terms, a constant, and 1 before each step."""
+    angle = 2 * np.pi * time / year
+    return np.vstack([np.cos(angle), np.sin(angle), np.ones_like(time), time < steps[:, None]])
+
+
+def _fit(noises: Noises, curves: Curves, shapes: Doubles, binned: Doubles) -> Fits:
+    """Generalised least squares of each of `shapes` (curves, b). A size's prior is half-normal."""
+    weighted = noises.precision @ binned
+    information = np.einsum("ncb,cb->nc", shapes @ noises.precision, shapes).clip(1e-9)
+    size, freedom = weighted @ shapes.T / information, len(binned) - 1
+    total = (weighted @ binned)[:, None]
+    squares = np.maximum(total - size**2 * information, 1e-9 * total)
+    error = np.sqrt(squares / freedom / information)
+    occam = np.log(2 * error / np.hypot(1, error)) - size**2 / (1 + error**2) / 2
+    prior = np.log(_CURVE_PRIOR[curves.kind] * curves.width**2 / _GRID_SIZE.prod())
+    fit = noises.log_weight[:, None] - freedom / 2 * np.log(squares)
+    return Fits(fit + occam + log_ndtr(size / error) + prior, size, error, squares / freedom)
+
+
+def _noises(
+    time: Doubles, first: NDArray[np.intp], binned: Doubles, terms: Doubles, season_prior: Doubles
+) -> Noises:
+    counts = sizes(first, len(time))
+    white = np.diag(np.median(counts) / counts)
+    lag, variance = np.array(_WANDERS).T[:, :, None, None]
+    steady = (white + variance * _wander(time[first], time[first + counts - 1], lag)) / (
+        1 + variance
+    )
+    # Uneven wear is a random walk in the wear done, taken back from now.
+    worn = isotonic_regression(binned, weights=counts).x
+    since = (worn[-1] - worn) / (rise := max(worn[-1] - worn[0], 1e-3))
+    uneven = np.repeat(list(_UNEVEN), len(steady))
+    covariance = np.tile(steady, (len(_UNEVEN), 1, 1))
+    covariance += uneven[:, None, None] * np.minimum.outer(since, since)
+    # The coefficients' priors are in the values' unit, so each account is scaled to it roughly.
+    bends = np.diff(np.eye(len(binned)), 2, axis=0)
+    expected = np.einsum("nib,ib->ni", bends @ covariance, bends)
+    scale = np.median((bends @ binned) ** 2 / expected, axis=1) / 0.455 + 1e-8
+    covariance *= scale[:, None, None]
+    inverse = np.linalg.inv(covariance)
+    log_weight = np.log(np.repeat(list(_UNEVEN.values()), len(steady)))
+    log_weight -= np.linalg.slogdet(covariance)[1] / 2
+
+    deviations = np.full((len(_SEASON_SIZES), len(terms)), _FREE)
+    deviations[:, :2] = np.array(_SEASON_SIZES)[:, None]
+    weighted = terms @ inverse
+    information = weighted @ terms.T + np.eye(len(terms)) / deviations[:, None, None] ** 2
+    posterior = np.linalg.inv(information)  # (seasons, n, c, c)
+    gain = posterior @ weighted
+    log_weight = log_weight - np.linalg.slogdet(information)[1] / 2
+    log_weight += (np.log(season_prior) - np.log(deviations).sum(axis=1))[:, None]
+    parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
+    unevens = np.tile(uneven * scale / rise, len(_SEASON_SIZES))
+    return Noises(*(np.concatenate(own) for own in parts), unevens)  # type: ignore[call-arg]
+
+
+def _wander(start: Doubles, stop: Doubles, lag: Doubles) -> Doubles:
+    """The covariance of means over stretches, of noise whose correlation is exp(-time / lag)."""
+    width = (stop - start) / lag + 1e-4
+    kept = -np.expm1(-width) / width
+    gap = np.maximum(start - stop[:, None], start[:, None] - stop).clip(0)
+    between = kept * kept.swapaxes(1, 2) * np.exp(-gap / lag)
+    return np.where(np.eye(len(start), dtype=bool), 2 * (1 - kept) / width, between)
