@@ -84,6 +84,8 @@ def compile_model(model_dir):
 class Model:
     """Having no history, it is its own stream."""
 
+    tracked = ()
+
     def __init__(self, bundle):
         self.bundle, self.spec = bundle, Spec.model_validate(bundle.manifest.spec)
         self.columns = Columns(self.spec.columns)

@@ -132,6 +132,7 @@ class Verdict:
     deviation: float = math.nan  # from expected: in dB for vibration, residual deviations for rows
     ordered: bool = False  # whether the faults in `names` are ranked
     coarse: bool = False  # only a high or critical change could have been seen
+    figures: Sequence[float] = ()  # of what its model has `tracked`; empty if that did not run
 
     def with_evidence(self, **parts: object) -> "Verdict":
         return replace(self, evidence=self.evidence.model_copy(update=parts))

@@ -1,12 +1,13 @@
 """An hour of one asset's figures, as the gateway keeps them for years."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.basics.records import Part
-from edge.domain.messages import Severity
+from edge.domain.messages import SEVERITIES, Severity
 
 HOUR_S = 3600
 # Beside the names in MEASURES, and each `Finding` for its own deviation.
@@ -19,6 +20,12 @@ class Level(Part):
     value: float
     severity: Severity
     is_high: bool = True
+
+
+def graded_levels(steps: Sequence[float], is_high: bool = True) -> tuple[Level, ...]:
+    """Of the values that are medium, high and critical."""
+    pairs = zip(steps, SEVERITIES[1:], strict=False)
+    return tuple(Level(value=step, severity=severity, is_high=is_high) for step, severity in pairs)
 
 
 class Tracked(Part):

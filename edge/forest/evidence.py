@@ -1,5 +1,6 @@
 """Names the few columns behind a verdict."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,14 +41,14 @@ class Explainer:
         self._probes = np.append(self._used, -1)[:, None] == behind_inputs
 
     def explain(
-        self, rows: Rows, given: list[object], graded: Graded, scores: Scores | None
+        self, rows: Rows, graded: Graded, scores: Scores | None, row: int, given: Sequence[object]
     ) -> tuple[ColumnEvidence, ...]:
-        """Of one row, whose raw values were `given`."""
-        model, features = self._model, rows.features
-        quality, predicted = QUALITIES[graded.quality[0]], int(graded.predicted[0])
+        """Of one `row`, whose raw values were `given`."""
+        model, features = self._model, rows.features[row, None]
+        quality, predicted = QUALITIES[graded.quality[row]], int(graded.predicted[row])
         reasons: dict[int, Reason] = {}
         if quality is Quality.SENSOR_FAULT:
-            broken = np.isnan(rows.raw[0]) & model.columns.required
+            broken = np.isnan(rows.raw[row]) & model.columns.required
             broken |= not broken.any()  # a row of nothing but gaps
             reasons |= dict.fromkeys(np.flatnonzero(broken)[:MOST_COLUMNS].tolist(), "no_value")
         if quality is not Quality.GOOD:
@@ -58,9 +59,11 @@ class Explainer:
         if not reasons or (
             quality is Quality.UNFAMILIAR and "out_of_range" not in reasons.values()
         ):
-            furthest = self._furthest(rows, graded, scores)
+            furthest = self._furthest(rows, graded, scores, row)
             reasons |= {at: reasons.get(at, "deviation") for at in furthest}
-        return tuple(self._entry(at, why, rows, given[at], scores) for at, why in reasons.items())
+        return tuple(
+            self._entry(at, why, rows, scores, row, given[at]) for at, why in reasons.items()
+        )
 
     def _drivers(self, features: NDArray[np.float32], predicted: int) -> list[int]:
         """Columns by how far they make the fault cheaper than normal.
@@ -79,25 +82,27 @@ class Explainer:
         effect = (without[-1] - without + alone - alone[-1])[:-1]
         return list(self._used[_leading(effect)].tolist())
 
-    def _furthest(self, rows: Rows, graded: Graded, scores: Scores | None) -> list[int]:
+    def _furthest(self, rows: Rows, graded: Graded, scores: Scores | None, row: int) -> list[int]:
         """From the expected values or, if those do not say why it is unfamiliar, from a class."""
-        familiarity, features = self._model.judge.familiarity, rows.features
-        if scores and graded.novelty[0] <= rows.changes.grade[0]:
-            sizes = scores.urgency[0] if rows.changes.grade[0] else scores.now[0] ** 2
+        familiarity, features = self._model.judge.familiarity, rows.features[row, None]
+        if scores and graded.novelty[row] <= rows.changes.grade[row]:
+            sizes = scores.urgency[row] if rows.changes.grade[row] else scores.now[row] ** 2
             return [self._judged[at] for at in _leading(sizes.max(axis=0))] if sizes.size else []
-        label = familiarity.distances(features).argmin() if graded.novelty[0] else 0
+        label = familiarity.distances(features).argmin() if graded.novelty[row] else 0
         offsets = standard_scores(features, familiarity.centre[label], familiarity.scale[label])
         return _leading(np.bincount(self._sources, offsets[0] ** 2))
 
     def _entry(
-        self, at: int, why: Reason, rows: Rows, given: object, scores: Scores | None
+        self, at: int, why: Reason, rows: Rows, scores: Scores | None, row: int, given: object
     ) -> ColumnEvidence:
-        spec, raw = self._model.spec, rows.raw[0, at]
+        spec, raw = self._model.spec, rows.raw[row, at]
         column, expected = spec.columns[at], None
         if scores and at in self._judged:
-            expected = float(f"{raw - scores.residuals[0, 0, self._judged.index(at)]:.5g}")
+            expected = float(f"{raw - scores.residuals[row, 0, self._judged.index(at)]:.5g}")
         rolled = (
-            rows.features[0, np.flatnonzero(self._sources == at)[1:]] if at in spec.rolling else ()
+            rows.features[row, np.flatnonzero(self._sources == at)[1:]]
+            if at in spec.rolling
+            else ()
         )
         level, trend = [*map(_plain, rolled)] or (None, None)
         return ColumnEvidence(

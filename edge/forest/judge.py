@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.domain.decision import NO_CLASS, Classes, Quality, Verdicts, severities
+from edge.domain.summaries import DEVIATION, RESIDUAL, Tracked, graded_levels
 from edge.domain.symptoms import LOW, MEDIUM, Finding
 from edge.forest.familiarity import RowFamiliarity
 from edge.forest.history import with_histories
 from edge.forest.spec import ForestSpec
-from edge.valve.expectation import Expectation
+from edge.valve.expectation import STEPS, Expectation
 from edge.valve.model import RowTable
-from edge.valve.residuals import NO_COLUMN, Changes, track_table
+from edge.valve.residuals import NO_COLUMN, Changes, Scores, track_table
 
 _GOOD, _UNFAMILIAR = Quality.GOOD.code, Quality.UNFAMILIAR.code
 _SENSOR_FAULT = Quality.SENSOR_FAULT.code
@@ -92,14 +93,38 @@ class Judge:
         grade = np.maximum(changes.grade, novelty)
         return Graded(quality, predicted, grade, distance, novelty, column)
 
-    def deviations(self, rows: Rows, graded: Graded) -> NDArray[np.float64]:
+    @cached_property
+    def tracked(self) -> tuple[Tracked, ...]:
+        model = self.expectation
+        found = [
+            Tracked(subject="", measure=DEVIATION, levels=graded_levels(STEPS if model else [1]))
+        ]
+        for at, share in zip(model.judged, model.medium_shares, strict=True) if model else ():
+            column, sizes = (
+                self.spec.columns[at],
+                np.divide(STEPS, STEPS[0] * share) if share else [],
+            )
+            levels = graded_levels(list(sizes)) + graded_levels(list(np.negative(sizes)), False)
+            unit = column.difference_unit
+            found.append(Tracked(subject=column.name, measure=RESIDUAL, unit=unit, levels=levels))
+        return tuple(found)
+
+    def figures(self, rows: Rows, graded: Graded, scores: Scores | None) -> NDArray[np.float64]:
+        """(n, tracked). A residual counts only where its expected value rests on something."""
+        if not scores:
+            return graded.distance[:, None]
+        figures = np.column_stack([self._deviations(rows, graded), scores.residuals[:, 0]])
+        if self.spec.given:
+            lacks = np.isnan(rows.raw[:, self.spec.given]).any(axis=1)
+            figures[lacks | (rows.changes.unlearned != NO_COLUMN), 1:] = np.nan
+        return figures
+
+    def _deviations(self, rows: Rows, graded: Graded) -> NDArray[np.float64]:
         own = rows.changes.deviation if self.expectation else graded.distance
         return np.where(np.isnan(graded.distance), np.nan, own)
 
-    def verdicts(
-        self, rows: Rows, predicted: NDArray[np.intp], probabilities: NDArray[np.float64]
-    ) -> Verdicts:
-        graded, changes = self.grade(rows, predicted), rows.changes
+    def verdicts(self, rows: Rows, graded: Graded, probabilities: NDArray[np.float64]) -> Verdicts:
+        changes = rows.changes
         probabilities[np.isnan(graded.distance)] = np.nan
         by_residual = changes.grade >= np.maximum(graded.novelty, LOW)
         column = np.where(graded.novelty > 0, graded.novel_column, changes.unlearned)
@@ -110,7 +135,7 @@ class Judge:
             graded.predicted,
             probabilities,
             severities(graded.quality, graded.predicted, graded.grade, self.classes),
-            self.deviations(rows, graded),
+            self._deviations(rows, graded),
             _FINDINGS[by_residual * (1 + changes.rises)],
             np.array([*(own.name for own in self.spec.columns), None])[column],
         )

@@ -40,6 +40,7 @@ class ForestModel:
             expectation = Expectation.from_arrays(**bundle.arrays(EXPECTATION_FILE))
         self.spec, self.columns = spec, Columns(spec.columns)
         self.judge = Judge(spec, bundle.manifest.classes, familiarity, expectation)
+        self.tracked = self.judge.tracked
         self.forest = None if bundle.manifest.baseline else self._load_forest()
         self.decision_costs = np.array(spec.decision_costs)
         self._inputs = np.array(spec.forest_inputs, np.intp)
@@ -53,7 +54,11 @@ class ForestModel:
         rows = Rows.of(self.spec, self.judge.expectation, table)
         step = 1 + _CHUNK_VALUES // (rows.features.shape[1] * len(self.judge.classes.names))
         parts = (rows.take(slice(at, at + step)) for at in range(0, len(table.raw), step))
-        return Verdicts.joined([self.judge.verdicts(own, *self.classify(own)) for own in parts])
+        return Verdicts.joined(list(map(self._verdicts, parts)))
+
+    def _verdicts(self, rows: Rows) -> Verdicts:
+        predicted, probabilities = self.classify(rows)
+        return self.judge.verdicts(rows, self.judge.grade(rows, predicted), probabilities)
 
     def forest_inputs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(n, inputs). To the forest, a new category is a gap."""

@@ -1,18 +1,22 @@
 """One machine's rows through a forest's model, as they arrive."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edge.domain.decision import QUALITIES, Verdict
+from edge.domain.decision import QUALITIES, Quality, Verdict, Verdicts
 from edge.domain.evidence import Evidence
 from edge.domain.symptoms import Symptom
 from edge.forest.evidence import Explainer, shown_value
 from edge.forest.history import with_history
 from edge.forest.judge import Graded, Rows
+from edge.valve.lag import Doubles
 from edge.valve.model import RowObservation
-from edge.valve.residuals import NO_COLUMN, Changes, ResidualTracker, classifier_inputs
+from edge.valve.residuals import NO_COLUMN, Changes, ResidualTracker, Scores, classifier_inputs
 from edge.valve.symptoms import SymptomWriter, unlearned
 
 if TYPE_CHECKING:
@@ -20,75 +24,98 @@ if TYPE_CHECKING:
 
 
 class ForestStream:
-    """Keeps what the rolling window, the lags and the lasting residuals need of earlier rows."""
+    """A `BlockStream`. It keeps what windows, lags and lasting residuals need of earlier rows."""
 
     def __init__(self, model: "ForestModel", machine: str | None) -> None:
-        self._model, self._explainer = model, Explainer(model)
-        self._machine = np.array([model.spec.machine_index(machine)], np.intp)
+        self.model, self.explainer = model, Explainer(model)
+        self._machine = model.spec.machine_index(machine)
         if expectation := model.judge.expectation:
             self._tracker = ResidualTracker(expectation, model.spec.memory_rows)
-            self._writer = SymptomWriter(model.spec, expectation)
+            self.writer = SymptomWriter(model.spec, expectation)
         self._at = -math.inf
         self.reset()
 
     def reset(self) -> None:
         """What goes by the clock needs none: it fades over the gap."""
-        self._recent = np.empty((0, len(self._model.columns.names)), np.float32)
-        if not self._model.spec.pace_s:
+        self._recent = np.empty((0, len(self.model.columns.names)), np.float32)
+        if not self.model.spec.pace_s:
             self._at = -math.inf
 
     def diagnose(self, row: RowObservation) -> Verdict:
-        model, spec, judge = self._model, self._model.spec, self._model.judge
-        raw = inputs = model.columns.encode(given := model.columns.pick(row.input))[None]
-        model.columns.blank_sentinels(raw)
-        scores = None
+        raw = self.model.columns.encode(given := self.model.columns.pick(row.input))[None]
+        self.model.columns.blank_sentinels(raw)
+        # With no clock to go by, rows are taken to come at the pace of training.
+        at = row.at or max(self._at, 0) + (self.model.spec.pace_s or 1)
+        return self.judge_block(raw, np.array([at])).verdict(0, given, explained=True)
+
+    def judge_block(self, raw: NDArray[np.float32], at: Doubles) -> "ForestBlock":
+        model, spec, judge = self.model, self.model.spec, self.model.judge
+        inputs, scores = raw, None
         if judge.expectation:
-            step = self._step(row.at)
-            scores = self._tracker.advance(raw, self._machine, np.array([step]))
+            elapsed_s = np.maximum(at - np.concatenate([[self._at], at[:-1]]), 0)
+            each_one = np.where(elapsed_s < np.inf, 1, np.inf)
+            steps = elapsed_s / spec.pace_s if spec.pace_s else each_one
+            scores = self._tracker.advance(raw, np.full(len(raw), self._machine), steps)
             inputs = classifier_inputs(judge.expectation, spec, raw, scores)
-            self._writer.note(scores, step)
-        self._recent = np.vstack([self._recent, inputs])[-max(spec.history, 1) :]
-        features = with_history(self._recent, spec.rolling, spec.history, len(self._recent) - 1)
-        rows = Rows(raw, features, scores.changes if scores else Changes.none(1))
-        predicted, (shares,) = model.classify(rows)
+            self.writer.note(scores, steps)
+        self._at, features = at[-1], inputs
+        if spec.history:
+            recent = np.vstack([self._recent, inputs])
+            features = with_history(recent, spec.rolling, spec.history, len(self._recent))
+            self._recent = recent[len(recent) - min(len(recent), spec.history - 1) :].copy()
+        rows = Rows(raw, features, scores.changes if scores else Changes.none(len(raw)))
+        predicted, shares = model.classify(rows)
         graded = judge.grade(rows, predicted)
-        symptoms, point = [], None
-        if scores:
-            symptoms = [*self._writer.symptoms(raw[0], scores), *self._novel(rows, graded, given)]
-            if (at := rows.changes.unlearned[0]) != NO_COLUMN:
-                point = unlearned(
-                    spec.columns[at], shown_value(spec.columns[at], raw[0, at], given[at])
-                )
-        evidence = Evidence(
-            symptoms=tuple(sorted(symptoms, key=lambda own: -own.severity)) or None,
-            unlearned=point,
-            columns=self._explainer.explain(rows, given, graded, scores),
-        )
-        distance = float(graded.distance[0])
+        figures = judge.figures(rows, graded, scores)
+        return ForestBlock(self, rows, scores, graded, shares, figures)
+
+
+@dataclass(frozen=True)
+class ForestBlock:
+    """A `JudgedBlock`."""
+
+    stream: ForestStream
+    rows: Rows
+    scores: Scores | None
+    graded: Graded
+    shares: Doubles
+    figures: Doubles
+
+    def verdicts(self) -> Verdicts:
+        return self.stream.model.judge.verdicts(self.rows, self.graded, self.shares)
+
+    def verdict(self, row: int, given: Sequence[object], explained: bool) -> Verdict:
+        model, graded, raw = self.stream.model, self.graded, self.rows.raw[row]
+        quality, symptoms, point, columns = QUALITIES[graded.quality[row]], [], None, None
+        if self.scores:
+            symptoms = self.stream.writer.symptoms(raw, self.scores, row) + self._novel(row, given)
+            if (at := self.rows.changes.unlearned[row]) != NO_COLUMN:
+                column = model.spec.columns[at]
+                point = unlearned(column, shown_value(column, raw[at], given[at]))
+        if explained or quality is Quality.SENSOR_FAULT:
+            columns = self.stream.explainer.explain(self.rows, graded, self.scores, row, given)
+        symptoms.sort(key=lambda symptom: -symptom.severity)
+        distance, figures = float(graded.distance[row]), self.figures[row].tolist()
         return Verdict(
-            judge.classes.names,
-            QUALITIES[graded.quality[0]],
-            int(graded.predicted[0]),
-            () if math.isnan(shares[0] + distance) else shares.tolist(),
-            evidence,
+            model.judge.classes.names,
+            quality,
+            int(graded.predicted[row]),
+            () if math.isnan(self.shares[row, 0] + distance) else self.shares[row].tolist(),
+            Evidence(symptoms=tuple(symptoms) or None, unlearned=point, columns=columns),
             distance,
-            float(judge.deviations(rows, graded)[0]),
-            judge.classes.ordered,
-            coarse=point is not None,
+            figures[0],
+            model.judge.classes.ordered,
+            point is not None,
+            figures,
         )
 
-    def _step(self, at: float) -> float:
-        """In paces of training. With no clock to go by, each row is one."""
-        elapsed_s, self._at, pace_s = max(at - self._at, 0.0), at, self._model.spec.pace_s
-        return elapsed_s / pace_s if pace_s and at else (1.0 if elapsed_s < math.inf else math.inf)
-
-    def _novel(self, rows: Rows, graded: Graded, given: list[object]) -> list[Symptom]:
+    def _novel(self, row: int, given: Sequence[object]) -> list[Symptom]:
         """What no residual tells."""
-        if (severity := int(graded.novelty[0])) <= rows.changes.grade[0]:
+        if (severity := int(self.graded.novelty[row])) <= self.rows.changes.grade[row]:
             return []
-        if (at := graded.novel_column[0]) == NO_COLUMN:
+        if (at := self.graded.novel_column[row]) == NO_COLUMN:
             return [Symptom(severity=severity, text="the row is unlike every class in training")]
-        column = self._model.spec.columns[at]
-        value = shown_value(column, rows.raw[0, at], given[at])
+        column = self.stream.model.spec.columns[at]
+        value = shown_value(column, self.rows.raw[row, at], given[at])
         text = f"{column.name} is {value}, which it never was in training"
         return [Symptom(severity=severity, where=column.name, text=text)]

@@ -39,6 +39,10 @@ class InputColumn(Record):
         return fold(self.unit) in _CELSIUS if self.unit else fold(self.name).endswith(("_c", "°c"))
 
     @property
+    def difference_unit(self) -> str | None:
+        return "K" if self.in_celsius else self.unit
+
+    @property
     def is_temperature(self) -> bool:
         return self.in_celsius or self.is_ambient or bool(_TEMPERATURE.search(fold(self.name)))
 

@@ -11,6 +11,7 @@ from edge.valve.columns import POOLED
 from edge.valve.lag import Doubles
 from edge.valve.terms import NOT_A_LEVEL, POSITIONS, Terms
 
+STEPS = (4.5, 9.0, 18.0)  # deviations that are medium, high and critical
 UNLEARNED_RANGES = 1.0
 
 
@@ -48,6 +49,11 @@ class Expectation:
         return {name: array for name, array in vars(self).items() if name != "terms"} | vars(
             self.terms
         )
+
+    @property
+    def medium_shares(self) -> Doubles:
+        """(m,) how much of the way to a medium change a residual of 1 is."""
+        return np.asarray((self.weights / self.scale).max(axis=0) / STEPS[0])
 
     def residuals(
         self, values: Doubles, factors: Doubles, terms: Doubles, machines: NDArray[np.intp]

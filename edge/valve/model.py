@@ -47,6 +47,27 @@ class RowStream(Protocol):
         """Forget the history, as after a gap."""
 
 
+class JudgedBlock(Protocol):
+    """It holds until its stream judges the next."""
+
+    @property
+    def figures(self) -> NDArray[np.float64]:
+        """(n, tracked)"""
+
+    def verdicts(self) -> Verdicts: ...
+
+    def verdict(self, row: int, given: Sequence[object], explained: bool) -> Verdict:
+        """`given` are its values as they came. Evidence that no alarm needs must be `explained`."""
+
+
+@runtime_checkable
+class BlockStream(RowStream, Protocol):
+    """One that is quicker with many rows at once."""
+
+    def judge_block(self, raw: NDArray[np.float32], at: NDArray[np.float64]) -> JudgedBlock:
+        """What `diagnose` would say of these raw rows (n, columns), which came `at` (n,)."""
+
+
 @runtime_checkable
 class RowModel(Model, Protocol):
     columns: Columns

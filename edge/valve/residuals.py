@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from edge.domain.symptoms import LOW, grades
 from edge.valve.columns import RowSpec
 from edge.valve.encoding import LARGEST
-from edge.valve.expectation import UNLEARNED_RANGES, Expectation
+from edge.valve.expectation import STEPS, UNLEARNED_RANGES, Expectation
 from edge.valve.lag import Doubles, accumulate, lag_weights
 from edge.valve.model import RowTable
 from edge.valve.terms import LaggedTerms
 
-STEPS = (4.5, 9.0, 18.0)  # deviations that are medium, high and critical
 LIMIT = STEPS[0]
 NO_COLUMN = -1
 _RELEASE = 0.5  # of the limit; a lasting residual that has passed it counts until it is below this

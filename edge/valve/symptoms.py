@@ -1,13 +1,13 @@
 """Puts a row's residuals into an engineer's words."""
 
 import math
-from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.domain.symptoms import LOW, Finding, Symptom, Unlearned
+from edge.domain.symptoms import Finding, Symptom, Unlearned
 from edge.valve.columns import InputColumn, RowSpec
+from edge.valve.encoding import LARGEST
 from edge.valve.expectation import Expectation
 from edge.valve.lag import Doubles
 from edge.valve.residuals import LIMIT, Scores
@@ -23,84 +23,97 @@ class SymptomWriter:
     """Remembers one machine's last rows, to say whether an excess grows with load."""
 
     def __init__(self, spec: RowSpec, expectation: Expectation) -> None:
-        self._spec, self._model = spec, expectation
-        terms, load = expectation.terms, int(expectation.load)
-        self._recent: deque[NDArray[np.float32]] = deque(maxlen=_REMEMBERED_ROWS * (load >= 0))
-        self._waited = 0.0
-        if load >= 0:
-            self._by_load = expectation.coefficients * (terms.pairs == load).any(axis=0)[:, None]
-            idle = np.zeros((1, len(terms.columns)))
-            idle[0, load] = -terms.middle[load] / terms.half_range[load]
-            self._idle = terms.steady(idle)
+        self._model, terms, load = expectation, expectation.terms, int(expectation.load)
+        self._columns = [spec.columns[at] for at in expectation.judged]
+        self._by_load = expectation.coefficients * (terms.pairs == load).any(axis=0)[:, None]
+        self._loaded = np.flatnonzero(self._by_load.any(axis=(0, 1)) * (load >= 0)).tolist()
+        self._by_load = self._by_load[..., self._loaded]
+        idle = np.where(np.arange(len(terms.columns)) == load, -terms.middle / terms.half_range, 0)
+        self._idle = terms.steady(idle[None])
+        self._recent = np.empty((0, 2, len(self._loaded)), np.float32)
+        self._paces, self._noted = 0.0, np.zeros(1, np.intp)  # up to each row of the last block
+        self._shares: dict[int, tuple[int, float, float]] = {}
 
-    def note(self, scores: Scores, step: float) -> None:
-        self._waited += step
-        if self._recent.maxlen and self._waited >= 1 / 2:
-            added = np.tensordot(scores.terms[0] - self._idle, self._by_load)
-            self._recent.append(np.array([scores.residuals[0, 0], added]).astype(np.float32))
-            self._waited = 0.0
+    def note(self, scores: Scores, steps: Doubles) -> None:
+        """Keep two rows a pace at most, so that quick ones do not crowd out the changes of load."""
+        if not self._loaded:
+            return
+        paces = np.cumsum(np.append(self._paces, np.minimum(steps, 1)))
+        new = np.diff(paces * 2 // 1) > 0
+        self._paces, self._noted = paces[-1], self._noted[-1] + new.cumsum()
+        if new.any():
+            added = np.tensordot(scores.terms[new] - self._idle, self._by_load)
+            rows = np.stack([scores.residuals[new, 0][:, self._loaded], added], axis=1)
+            kept = self._recent[-_REMEMBERED_ROWS - _FEWEST_ROWS :]
+            self._recent = np.concatenate([kept, rows.clip(-LARGEST, LARGEST)], dtype=np.float32)
 
-    def symptoms(self, raw: NDArray[np.float32], scores: Scores) -> list[Symptom]:
-        """Of one row, the most urgent first."""
-        if not scores.changes.grade[0]:
+    def symptoms(self, raw: NDArray[np.float32], scores: Scores, row: int) -> list[Symptom]:
+        """Of one `row` of the block last noted, the most urgent first."""
+        if not (grade := int(scores.changes.grade[row])):
             return []
-        urgency, found = scores.urgency[0].copy(), list[Symptom]()
+        urgency, found = scores.urgency[row].copy(), list[Symptom]()
         while urgency.any() and len(found) < MOST_COLUMNS:
-            view, at = map(int, np.unravel_index(urgency.argmax(), urgency.shape))
-            found.append(self._symptom(raw, scores, view, at))
+            view, at = divmod(int(urgency.argmax()), urgency.shape[1])
+            # The first has the row's grade, although that may show in a related column.
+            severity = max(scores.grades[row, :, at].tolist()) if found else grade
+            found.append(self._symptom(raw, scores, (row, view, at), severity))
             urgency[:, at] = 0
             if self._model.precision.size and view == 0:
-                urgency[0] *= self._left_unexplained(scores, at)
-        gravest = {"severity": int(scores.changes.grade[0])}  # which may show in a related column
-        return [found[0].model_copy(update=gravest), *found[1:]]
+                urgency[0] *= self._left_unexplained(scores.residuals[row, 0], at)
+        return found
 
-    def _left_unexplained(self, scores: Scores, at: int) -> NDArray[np.bool_]:
+    def _left_unexplained(self, residuals: Doubles, at: int) -> NDArray[np.bool_]:
         """One column that is off moves what is expected of the others, which are then not named."""
-        precision, residuals = self._model.precision, scores.residuals[0, 0]
+        precision = self._model.precision
         rest = residuals - residuals[at] * precision[at] / precision.diagonal()
         return np.asarray(np.abs(rest) >= LIMIT * self._model.scale[0])
 
-    def _symptom(self, raw: NDArray[np.float32], scores: Scores, view: int, at: int) -> Symptom:
-        model = self._model
-        column, excess = self._spec.columns[model.judged[at]], scores.residuals[0, view, at]
+    def _symptom(
+        self, raw: NDArray[np.float32], scores: Scores, cell: tuple[int, int, int], severity: int
+    ) -> Symptom:
+        model, (row, view, at) = self._model, cell
+        column, excess = self._columns[at], float(scores.residuals[cell])
         shown = _decimals(model.scale[view, at])
-        expected = f"{raw[model.judged[at]] - excess:{shown}}"
-        if is_lasting := abs(scores.now[0, view, at]) < LIMIT:
-            excess = scores.lasting[0, view, at] * scores.lasting_spread[0, view, at]
-        unit = "K" if column.in_celsius else column.unit
-        size = f"{abs(excess):{shown}} {unit or ''}".strip()
-        side = "above" if excess > 0 else "below"
+        expected = f"{float(raw[model.judged[at]]) - excess:{shown}}"
+        if is_lasting := abs(scores.now[cell]) < LIMIT:
+            excess = float(scores.lasting[cell] * scores.lasting_spread[cell])
+        size = f"{abs(excess):{shown}} {column.difference_unit or ''}".strip()
         if model.terms.columns.size:
             why = f"expected at this {'load' if model.load >= 0 else 'operating point'}"
         else:
             why = "expected from the other columns" if view < len(model.scale) - 1 else "usual"
-        text = f"{column.name} {'has been' if is_lasting else 'is'} {size} {side} the {expected} "
+        verb, side = "has been" if is_lasting else "is", "above" if excess > 0 else "below"
+        growth = self._growth(row, self._loaded.index(at), excess) if at in self._loaded else ""
         return Symptom(
-            severity=int(scores.grades[0, :, at].max(initial=LOW)),
+            severity=severity,
             finding=Finding.ABOVE_EXPECTED if excess > 0 else Finding.BELOW_EXPECTED,
             where=column.name,
-            text=text + why + self._growth(at, excess),
+            text=f"{column.name} {verb} {size} {side} the {expected} {why}{growth}",
         )
 
-    def _growth(self, at: int, excess: float) -> str:
-        if not (self._recent and self._by_load[..., at].any()):
-            return ""
-        share, error = _share_by_load(np.array([own[:, at] for own in self._recent], float), excess)
+    def _growth(self, row: int, at: int, excess: float) -> str:
+        until = int(self._noted[row]) // _FEWEST_ROWS * _FEWEST_ROWS  # it changes slowly
+        if self._shares.get(at, (None,))[0] != until:
+            end = len(self._recent) - (self._noted[-1] - until)
+            rows = self._recent[max(end - _REMEMBERED_ROWS, 0) : end, :, at].astype(float)
+            self._shares[at] = until, *_share_by_load(rows)
+        _, share, error = self._shares[at]
         what = "the excess" if excess > 0 else "the shortfall"
         if share > max(_HALFWAY, _SURE * error):
-            return f"; {what} grows with load" + ", as real heat does" * bool(excess > 0)
+            return f"; {what} grows with load" + ", as real heat does" * (excess > 0)
         if share < min(_HALFWAY, 1 - _SURE * error):
             return f"; {what} does not grow with load, as with a drifting sensor"
         return f"; it is not yet clear whether {what} grows with load"
 
 
-def _share_by_load(rows: Doubles, excess: float) -> tuple[float, float]:
+def _share_by_load(rows: Doubles) -> tuple[float, float]:
     """The share of a residual that is in proportion to load, and its standard error.
 
     `rows` (n, 2) are the residual and what load adds to the column. Those since it reached half
-    its `excess` are regressed on that and on time, so that neither a step nor growth misleads.
+    its last level are regressed on that and on time, so that neither a step nor growth misleads.
     """
     rows = rows[np.isfinite(rows).all(axis=1)]
+    excess = rows[-_FEWEST_ROWS:, 0].sum() / _FEWEST_ROWS
     residuals, added = rows[np.maximum.accumulate(rows[:, 0] * excess >= excess**2 / 2)].T
     if len(added) < _FEWEST_ROWS or not residuals.mean() * excess > 0:
         return math.nan, math.nan

@@ -4,7 +4,7 @@ from trainer.readers.columns import Column
 from trainer.readers.manifest import Entry, column_role, is_manifest, read_manifest
 from trainer.readers.options import ReadOptions
 from trainer.readers.recording import Recording, read_recording
-from trainer.readers.table import Table, read_table
+from trainer.readers.table import Table, read_parts, read_table
 from trainer.readers.text import text_encoding
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "column_role",
     "is_manifest",
     "read_manifest",
+    "read_parts",
     "read_recording",
     "read_table",
     "text_encoding",

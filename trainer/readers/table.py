@@ -1,11 +1,11 @@
 """The one table reader."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 
 import polars as pl
@@ -66,10 +66,60 @@ def read_table(path: Path | str, options: ReadOptions = AUTOMATIC) -> Table:
     """Read delimited text, a workbook, Parquet, JSON Lines or LVM."""
     path = Path(path)
     with within(path):
+        return _table(*open_grid(path, options))
+
+
+def read_parts(path: Path, options: ReadOptions, cells: int) -> Iterator[Table]:
+    """The table in parts of about so many `cells`, or whole if a part cannot be read alone."""
+    with within(path):
         grid, log = open_grid(path, options)
-        columns = _columns(grid, log)
+        batches = _batches(grid.chunks(False), cells)
+        start = list(islice(batches, 2))
+        if len(start) < 2 or not _reads_in_parts(grid, start[0], options):
+            yield _table(_of(grid, list(chain(*start, *batches))), log)
+            return
+        grid.check_size()
+        while batch := start.pop(0) if start else next(batches, None):
+            yield _table(_of(replace(grid, check_size=lambda: None), batch), log)
+
+
+def _batches(chunks: Iterator[pl.DataFrame], cells: int) -> Iterator[list[pl.DataFrame]]:
+    batch: list[pl.DataFrame] = []
+    for chunk in chunks:
+        batch += [chunk] * bool(chunk.height)
+        if sum(own.height * own.width for own in batch) >= cells:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _of(grid: Grid, chunks: list[pl.DataFrame]) -> Grid:
+    return replace(grid, chunks=lambda _: iter(chunks))
+
+
+def _reads_in_parts(grid: Grid, chunks: list[pl.DataFrame], options: ReadOptions) -> bool:
+    """Whether no other rows are needed: to align tags, tell day from month or find the decimal."""
+    trial = ReadLog(Path(), options)
+    try:
+        columns = _columns(_of(replace(grid, check_size=lambda: None), chunks), trial)
+    except ValvewatchError:
+        return False
+    if [c.name for c in columns] != [heading.name for heading in grid.headings]:
+        return False
+    for column, cells in zip(columns, chunks[0].get_columns(), strict=False):
+        texts = cells.drop_nulls() if cells.dtype == pl.String else pl.Series([], dtype=pl.String)
+        if column.kind == "time" and not (options.dates or texts.str.contains(r"^\s*\d{4}").all()):
+            return False
+        if column.kind == "number" and not options.decimal and texts.str.contains(",").any():
+            return False
+    return True
+
+
+def _table(grid: Grid, log: ReadLog) -> Table:
+    columns = _columns(grid, log)
     log.remarks += [f"column {c.name!r}: {text}" for c in columns for text in c.remarks]
-    return Table(path, len(columns[0].values), _distinct(columns, log), log)
+    return Table(log.path, len(columns[0].values), _distinct(columns, log), log)
 
 
 def open_grid(path: Path, options: ReadOptions) -> tuple[Grid, ReadLog]:

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from edge.forest.judge import Judge
-from edge.valve.residuals import LIMIT
 from trainer.report.page import Page
 from trainer.report.plots import plot
 from trainer.valve.results import ValveResult
@@ -16,10 +15,10 @@ from trainer.valve.sensitivity import insensitive_columns
 def valve_report(result: ValveResult, judge: Judge) -> Page:
     spec, model = judge.spec, judge.expectation
     assert model
-    per_unit = (model.weights / model.scale).max(axis=0).tolist()
+    shares = model.medium_shares.tolist()
     names = [spec.columns[at].name for at in model.judged]
     content = {
-        "medium": {name: LIMIT / own for name, own in zip(names, per_unit, strict=True) if own},
+        "medium": {name: 1 / own for name, own in zip(names, shares, strict=True) if own},
         "given": [spec.columns[at] for at in spec.given],
         "lags_s": (model.terms.lags * (spec.pace_s or 0)).tolist(),
         "spec": spec,
