@@ -1,7 +1,8 @@
 """The base of every record that is stored or sent, and the field types of configs."""
 
+import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
@@ -26,6 +27,13 @@ def require_format(found: int, newest: int, what: object) -> None:
     """Refuse what a later release stored, before its fields are read."""
     if found > newest:
         raise ValvewatchError(f"{what} has format {found}; upgrade valvewatch")
+
+
+def parse_toml(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ValvewatchError(f"not TOML in UTF-8: {error}") from error
 
 
 def checked_name(name: str) -> str:

@@ -1,9 +1,8 @@
 """The keys of the whole gateway, and reading the file."""
 
 import re
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,7 +12,7 @@ from pydantic import (
 )
 
 from edge.basics.names import fold
-from edge.basics.records import ConfigPath, Name, PositiveSeconds, Record
+from edge.basics.records import ConfigPath, Name, PositiveSeconds, Record, parse_toml
 from edge.bundles.signatures import KEY_PATTERN
 from edge.config.asset import AssetConfig
 from edge.errors import ValvewatchError, explain
@@ -67,10 +66,3 @@ def parse_config(data: bytes, folder: Path) -> Config:
         return Config.model_validate(parse_toml(data), context={"folder": folder})
     except ValidationError as error:
         raise ValvewatchError(explain(error)) from error
-
-
-def parse_toml(data: bytes) -> dict[str, Any]:
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise ValvewatchError(f"not TOML in UTF-8: {error}") from error

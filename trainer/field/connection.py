@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen.keys import config_folder, user_key
-from edge.config.gateway import parse_toml
+from edge.basics.records import parse_toml
 from edge.errors import ValvewatchError
 from edge.mqtt.settings import MqttSettings
 from trainer.field.fleet import Fleet
