@@ -2,25 +2,35 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
+from edge.basics.arrays import Floats
 
 TINY = 1e-30
+_LARGEST = 1e12
 
 
 @dataclass(frozen=True)
 class Lines:
     at: Floats  # in bins, with a fraction
-    height_db: Floats
+    height: Floats
+
+    def nearest(self, at: Floats) -> NDArray[np.intp]:
+        """The index of the line nearest to each place."""
+        return np.searchsorted((self.at[1:] + self.at[:-1]) / 2, at)
 
 
 @lru_cache(maxsize=8)
 def hann(n: int) -> Floats:
     return (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n) / n)).astype(np.float32)
+
+
+def sound_rows(window: Floats) -> NDArray[np.bool_]:
+    """Which of (channels, samples) are finite, of a size that a sensor reads, and not flat."""
+    tops, bottoms = window.max(axis=1), window.min(axis=1)
+    return np.asarray((bottoms > -_LARGEST) & (bottoms < tops) & (tops < _LARGEST))
 
 
 def power_spectrum(signal: Floats, bins: int | None = None) -> Floats:
@@ -53,9 +63,9 @@ def decibels(power: Floats) -> Floats:
     return np.asarray(10 * np.log10(power + TINY))
 
 
-def find_lines(height_db: Floats, least_db: float) -> Lines:
+def find_lines(height: Floats, least: float | Floats) -> Lines:
     """The peaks of (bins,). A parabola through three bins places each between them."""
-    left, middle, right = height_db[:-2], height_db[1:-1], height_db[2:]
-    at = np.flatnonzero((middle > left) & (middle >= right) & (middle >= least_db))
+    left, middle, right = height[:-2], height[1:-1], height[2:]
+    at = np.flatnonzero((middle > left) & (middle >= right) & (height >= least)[1:-1])
     left, middle, right = left[at], middle[at], right[at]
     return Lines(at + 1 + 0.5 * (left - right) / (left - 2 * middle + right), middle)

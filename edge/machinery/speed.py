@@ -1,10 +1,13 @@
 """The shaft's speed, measured from its harmonics."""
 
 import math
+from collections.abc import Sequence
+from statistics import median_low
 
 import numpy as np
 
-from edge.machinery.lines import Floats, decibels, find_lines, floor, power_spectrum
+from edge.basics.arrays import Floats
+from edge.machinery.lines import decibels, find_lines, floor, power_spectrum, sound_rows
 
 REACH = 0.09  # a stated speed may be this far off
 _HARMONICS = np.arange(1, 11)
@@ -16,6 +19,7 @@ _NOISE_DB = 7.0  # about one bin of noise in thirty stands this far above the me
 _SURE_DB = 12.0  # above that, and a line is no surer for being taller
 _CLEAR = 1.0  # a sure line at shaft speed, or as much from several harmonics
 _OWN = 0.4  # of that, from harmonics that no faster family of lines shares
+WANDER = 0.03  # of a speed that counts as steady
 _RIVAL = 0.7  # of the best score: another speed is then nearly as likely
 
 
@@ -36,15 +40,14 @@ def shown_speed_rpm(window: Floats, rate_hz: float, stated_rpm: float) -> float 
     n = window.shape[1] // pieces
     seconds = n / rate_hz
     turns = stated_rpm / 60 * seconds  # in a piece, and so the bin of the shaft's line
-    window = window[np.isfinite(window).all(axis=1)]
-    window = window[np.ptp(window, axis=1) > 0]
+    window = window[sound_rows(window)]
     if not len(window):
         return None
     bins = math.ceil((_HARMONICS[-1] + 1) * (1 + REACH) * turns)
     power = power_spectrum(window[:, : pieces * n].reshape(-1, pieces, n), bins).mean(axis=1)
     height_db = decibels((power / floor(power, max(_FLOOR_BINS, round(turns)))).mean(axis=0))
     lines = find_lines(height_db, _NOISE_DB)
-    sureness = np.minimum((lines.height_db - _NOISE_DB) / _SURE_DB, 1)
+    sureness = np.minimum((lines.height - _NOISE_DB) / _SURE_DB, 1)
 
     # Each line, taken as each harmonic, proposes a speed.
     proposed = (lines.at[:, None] / _HARMONICS).ravel()
@@ -52,7 +55,7 @@ def shown_speed_rpm(window: Floats, rate_hz: float, stated_rpm: float) -> float 
     if not len(proposed):
         return None
     expected = proposed[:, None] * _HARMONICS
-    nearest = np.searchsorted((lines.at[1:] + lines.at[:-1]) / 2, expected)
+    nearest = lines.nearest(expected)
     # Noise moves a line by a part of a bin, and a wandering speed by a part of its frequency.
     misses = (lines.at[nearest] - expected) / (0.35 + 0.001 * expected)
     support = sureness[nearest] * np.maximum(1 - misses**2, 0)
@@ -65,5 +68,22 @@ def shown_speed_rpm(window: Floats, rate_hz: float, stated_rpm: float) -> float 
     rival = scores[others].max(initial=0)
     if scores[best] < _CLEAR or own < _OWN or rival > _RIVAL * scores[best]:
         return None
+    if not support[best, :2].any():  # a race at 4.94 and its sidebands pass for the higher ones
+        return None
     weights = support[best] * _HARMONICS
     return float(60 / seconds * (weights @ lines.at[nearest[best]]) / (weights @ _HARMONICS))
+
+
+def settle_speeds(shown_rpm: Sequence[float | None]) -> list[float] | None:
+    """A speed for each piece of a steady run, or None unless a third of them agree on one.
+
+    A piece that shows none, or one far from the others', gets theirs.
+    """
+    shown = [rpm for rpm in shown_rpm if rpm]
+    if not shown:
+        return None
+    usual = median_low(shown)
+    agreed = [rpm if rpm and abs(rpm / usual - 1) <= WANDER else None for rpm in shown_rpm]
+    if 3 * sum(rpm is not None for rpm in agreed) < len(agreed):
+        return None
+    return [rpm or usual for rpm in agreed]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.machinery.speed import measure_speed_rpm, shown_speed_rpm
+from edge.machinery.speed import measure_speed_rpm, settle_speeds, shown_speed_rpm
 
 RATE_HZ = 2000
 
@@ -40,3 +40,8 @@ def test_broken_channels_are_left_out():
 @pytest.mark.parametrize("stated_rpm", [0, -5, 60, 1e6, np.nan, np.inf])
 def test_a_speed_that_the_window_cannot_show_is_not_measured(stated_rpm):
     assert shown_speed_rpm(tones(24, 48), RATE_HZ, stated_rpm) is None
+
+
+def test_pieces_share_the_speed_that_enough_of_them_show():
+    assert settle_speeds([1470, None, 1550, 1472, 1471]) == [1470, 1471, 1471, 1472, 1471]
+    assert settle_speeds([None, None, None, 1470]) is None

@@ -1,0 +1,27 @@
+"""Arrays of samples, and their padding for a fast FFT."""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Bins: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+
+
+@lru_cache(maxsize=64)
+def fast_length(least: int) -> int:
+    """The first length from `least` on with no prime factor above 5, where FFTs are fastest."""
+    while 30 ** least.bit_length() % least:
+        least += 1
+    return least
+
+
+def padded(signal: NDArray[Any], length: int) -> NDArray[Any]:
+    """With zeros to `length`. Left to the FFT, this would cost it its vectorized path."""
+    if signal.shape[-1] == length:
+        return signal
+    longer = np.zeros((*signal.shape[:-1], length), signal.dtype)
+    longer[..., : signal.shape[-1]] = signal
+    return longer
