@@ -11,6 +11,8 @@ _HOMES = {
     "read_table": "trainer.readers",
     "read_recording": "trainer.readers",
     "read_manifest": "trainer.readers",
+    "read_machine": "edge.machinery.machine",
+    "analyse": "trainer.analysis.recording",
     "simulate_valve": "trainer.valve.simulator",
     "simulate_pump": "trainer.pump.simulator",
     "train_valve": "trainer.valve.training",

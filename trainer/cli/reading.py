@@ -6,11 +6,28 @@ from typing import Any
 
 import click
 
-from trainer.cli.options import comma_list
+from trainer.cli.options import POSITIVE, comma_list
 
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _PLAIN = ("dates", "sheet", "header", "encoding", "tag", "good", "hold_s")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def recording_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes `rate_hz`, `channels` and `unit`, which are fields of an `Entry`."""
+    unsaid = "if it does not say."
+    options = (
+        click.option("--unit", metavar="UNIT", help=f"The file's unit, such as g, {unsaid}"),
+        click.option(
+            "--channels", metavar="A,B", callback=comma_list, help="By name, or position from 0."
+        ),
+        click.option(
+            "--rate", "rate_hz", type=POSITIVE, metavar="HZ", help=f"The file's rate, {unsaid}"
+        ),
+    )
+    for option in options:
+        command = option(command)
+    return command
 
 
 def read_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,0 +1,1 @@
+"""What one recording shows of its machine, with no training."""

@@ -1,0 +1,48 @@
+"""Pieces of a recording, read without holding the whole of it."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from edge.basics.arrays import Floats
+from edge.machinery.lines import sound_rows
+from edge.machinery.runs import piece_starts
+from edge.pump.health import Defect, find_defects
+from trainer.readers import Recording
+
+MOST_PIECES = 48  # more would not make the average clearer
+
+
+class Pieces:
+    """Evenly spread (channels, `length`). Each call reads the recording once."""
+
+    def __init__(self, recording: Recording, length: int):
+        self._recording, self._length = recording, length
+        self.defects: dict[int, Defect] = {}  # the first of each channel that had one
+
+    def __call__(self) -> Iterator[Floats]:
+        """A broken channel is zeros, and a piece with no other is left out."""
+        full_scales = [channel.full_scale for channel in self._recording.channels]
+        for piece in self._read():
+            for row, defect in enumerate(find_defects(piece, full_scales)):
+                if defect:
+                    self.defects.setdefault(row, defect)
+                if defect not in (None, Defect.CLIPPED):
+                    piece[row] = 0
+            if sound_rows(piece).any():
+                yield piece
+
+    def _read(self) -> Iterator[Floats]:
+        starts = deque(piece_starts(self._recording.samples, self._length, MOST_PIECES))
+        held: Floats = np.empty((0, len(self._recording.channels)), np.float32)
+        end = 0  # of `held`, in the recording
+        for block in self._recording.blocks():
+            end += len(block)
+            held = np.concatenate([held, block])
+            while starts and starts[0] + self._length <= end:
+                first = len(held) - (end - starts.popleft())
+                yield held[first : first + self._length].T.copy()
+            if not starts:
+                return
+            held = held[len(held) - max(end - starts[0], 0) :]
