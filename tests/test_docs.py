@@ -57,6 +57,12 @@ def test_the_readme(tmp_path):
     assert (tmp_path / "model/report.html").exists()
 
 
+def test_the_findings_page(tmp_path):
+    (tmp_path / "machine.toml").write_text(blocks("docs/findings.md", "toml")[0][1])
+    run(script("docs/findings.md"), tmp_path)
+    assert "outer race of the drive-end bearing" in (tmp_path / "page.html").read_text()
+
+
 def test_from_own_data_to_a_gateway_its_messages_and_the_field_loop(
     station, public_key, program, tmp_path
 ):
