@@ -21,11 +21,11 @@ from trainer.outlook.cleaning import (
 
 _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
-_SURE = 0.95  # the chance of wear, against all other accounts together
+_SURE = 0.8  # the chance of wear, against all other accounts together
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _YEAR_S = 365.25 * DAY_S
 # The chances of no season, a small one, and one that can reach the limit.
-_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.3, 0.35, 0.35]), np.array([0.85, 0.13, 0.02])
+_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.6, 0.3, 0.1]), np.array([0.89, 0.105, 0.005])
 _AHEAD = np.append(0, np.geomspace(1e-3, 10, 80))  # in spans of the history
 _BAND_POINTS = 48
 
@@ -110,7 +110,7 @@ def _rising(
     start, now = quantile(blocks, 0.1), blocks[-3:].min()
     if now >= limits[-1]:
         return NoForecast.PAST_LIMITS
-    if blocks[-3:].mean() <= quantile(blocks[: len(blocks) // 2], 0.95):  # it has been here before
+    if blocks[-3:].mean() <= quantile(blocks[: len(blocks) // 2], 0.85):  # it has been here before
         return NoForecast.NO_TREND
 
     way = limits[limits > max(now, min(start, now))][0] - min(start, now)

@@ -1,6 +1,6 @@
 """Weighs the accounts of a history against each other, and draws futures from those of wear.
 
-    value = constant + known steps + season + size · curve(time) + noise
+    value = constant + known steps + season or run-in + size · curve(time) + noise
 
 The curve is flat until an onset, and then straight, a power or an exponential, which are wear, or
 it settles at a new level, which is not. Noise is white, plus a part that wanders and returns
@@ -16,26 +16,27 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression
 from scipy.special import log_ndtr
 
 from trainer.outlook.cleaning import Doubles, firsts, means, sizes
 
 STRAIGHT, POWER, EXPONENTIAL, SETTLING = range(4)
 # Before the evidence: most histories are flat, and wear is as often straight as not.
-_FLAT_PRIOR, _CURVE_PRIOR = 0.5, np.array([0.125, 0.05, 0.075, 0.25])
+_FLAT_PRIOR, _CURVE_PRIOR = 0.5, np.array([0.12, 0.06, 0.07, 0.25])
 # Ages that cut a history into 48 bins, the newest a fiftieth as wide as the oldest.
 _AGES = np.expm1(np.linspace(0, 4, 49)[:-1]) / np.expm1(4)
 # (correlation time, variance over that of the white noise in a middling bin)
 _WANDERS = [
     (1.0, 0.0),
     *product((0.004, 0.016, 0.06), (1.0, 6.0, 100.0)),
-    (0.25, 4.0),
-    (0.25, 40.0),
 ]
-# The variance that uneven wear has added so far, over that of a middling bin, with its prior.
-_UNEVEN = {0.0: 0.7, 30.0: 0.15, 500.0: 0.15}
-_SEASON_SIZES = (1e-4, 0.15, 0.6)  # deviations of a yearly wave's two coefficients
+# Uneven wear: (for how long, the variance that it has added over that of a middling bin).
+_UNEVEN = list(product((1.0, 0.4, 0.1), (15.0, 150.0, 1500.0)))
+_UNEVEN_PRIOR = 0.15
+# Deviations of the coefficients of a yearly wave and of a run-in: for neither, a small season, a
+# large one, and a run-in.
+_BACKGROUNDS = np.array([[0, 0], [0.15, 0], [0.6, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
+_RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
 _FREE = 10.0  # the deviation of a coefficient about which nothing is known
 _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
 _DRAWS = 600  # the share of them within a range then errs by under 2%
@@ -61,7 +62,7 @@ class Curves(NamedTuple):
         kind, bend = self.kind[:, None], self.bend[:, None]
         worn = np.maximum(1 + time / self.age[:, None], 0)
         worn[self.kind == POWER] **= 1 + 3 * bend[self.kind == POWER]
-        rate = np.where(kind == SETTLING, -2 / bend**3, 0.5 * 20**bend)
+        rate = np.where(kind == SETTLING, -4 / bend**3, 0.5 * 20**bend)
         bent = self.kind >= EXPONENTIAL
         worn[bent] = np.expm1(np.minimum(rate[bent] * worn[bent], 50)) / np.expm1(rate[bent])
         return worn
@@ -121,10 +122,10 @@ class Futures:
 
     def at(self, time: Doubles) -> Doubles:
         """(draws, times)"""
-        worn = self.size[:, None] * self.curves.at(time)
-        ahead = np.sqrt(np.maximum(worn - self.size[:, None], 0))
+        worn = self.curves.at(time)
+        ahead = np.sqrt(np.maximum(worn - 1, 0))
         known = self.coefficients @ _terms(time, self.steps, self.year)
-        return np.asarray(known + worn + self.uneven[:, None] * ahead)
+        return np.asarray(known + self.size[:, None] * worn + self.uneven[:, None] * ahead)
 
 
 def futures(
@@ -174,9 +175,11 @@ def futures(
 
 
 def _terms(time: Doubles, steps: Doubles, year: float) -> Doubles:
-    """(c, times): a yearly wave's two terms, a constant, and 1 before each step."""
-    angle = 2 * np.pi * time / year
-    return np.vstack([np.cos(angle), np.sin(angle), np.ones_like(time), time < steps[:, None]])
+    """(c, times): a yearly wave's two terms, a run-in's, a constant, and 1 before each step."""
+    angle, run_in = 2 * np.pi * time / year, np.exp(-(1 + time) / _RUN_IN_LAGS)
+    return np.vstack(
+        [np.cos(angle), np.sin(angle), run_in, np.ones_like(time), time < steps[:, None]]
+    )
 
 
 def _fit(noises: Noises, curves: Curves, shapes: Doubles, binned: Doubles) -> Fits:
@@ -199,34 +202,34 @@ def _noises(
     counts = sizes(first, len(time))
     white = np.diag(np.median(counts) / counts)
     lag, variance = np.array(_WANDERS).T[:, :, None, None]
-    steady = (white + variance * _wander(time[first], time[first + counts - 1], lag)) / (
-        1 + variance
-    )
-    # Uneven wear is a random walk in the wear done, taken back from now.
-    worn = isotonic_regression(binned, weights=counts).x
-    since = (worn[-1] - worn) / (rise := max(worn[-1] - worn[0], 1e-3))
-    uneven = np.repeat(list(_UNEVEN), len(steady))
-    covariance = np.tile(steady, (len(_UNEVEN), 1, 1))
-    covariance += uneven[:, None, None] * np.minimum.outer(since, since)
+    start, stop = time[first], time[first + counts - 1]
+    steady = (white + variance * _wander(start, stop, lag)) / (1 + variance)
+    # Uneven wear is a random walk, taken back from now so that the constant is today's level.
+    age, added = np.array(_UNEVEN).T[:, :, None, None]
+    since = np.minimum(-(start + stop) / 2 / age, 1)
+    walks = added * np.minimum(since, since.swapaxes(1, 2))
+    covariance = np.concatenate([steady, steady[0] + walks, steady[4] + walks])
+    uneven = np.append(np.zeros(len(steady)), np.tile(added.ravel(), 2))
+    prior = np.where(uneven, _UNEVEN_PRIOR / (2 * len(walks)), (1 - _UNEVEN_PRIOR) / len(steady))
     # The coefficients' priors are in the values' unit, so each account is scaled to it roughly.
     bends = np.diff(np.eye(len(binned)), 2, axis=0)
     expected = np.einsum("nib,ib->ni", bends @ covariance, bends)
     scale = np.median((bends @ binned) ** 2 / expected, axis=1) / 0.455 + 1e-8
     covariance *= scale[:, None, None]
     inverse = np.linalg.inv(covariance)
-    log_weight = np.log(np.repeat(list(_UNEVEN.values()), len(steady)))
-    log_weight -= np.linalg.slogdet(covariance)[1] / 2
+    log_weight = np.log(prior) - np.linalg.slogdet(covariance)[1] / 2
 
-    deviations = np.full((len(_SEASON_SIZES), len(terms)), _FREE)
-    deviations[:, :2] = np.array(_SEASON_SIZES)[:, None]
+    deviations = np.full((len(_BACKGROUNDS), len(terms)), _FREE)
+    deviations[:, : _BACKGROUNDS.shape[1]] = _BACKGROUNDS
     weighted = terms @ inverse
     information = weighted @ terms.T + np.eye(len(terms)) / deviations[:, None, None] ** 2
     posterior = np.linalg.inv(information)  # (seasons, n, c, c)
     gain = posterior @ weighted
     log_weight = log_weight - np.linalg.slogdet(information)[1] / 2
-    log_weight += (np.log(season_prior) - np.log(deviations).sum(axis=1))[:, None]
+    prior = np.append(season_prior * (1 - _RUN_IN_PRIOR), _RUN_IN_PRIOR)
+    log_weight += (np.log(prior) - np.log(deviations).sum(axis=1))[:, None]
     parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
-    unevens = np.tile(uneven * scale / rise, len(_SEASON_SIZES))
+    unevens = np.tile(uneven * scale, len(_BACKGROUNDS))
     return Noises(*(np.concatenate(own) for own in parts), unevens)  # type: ignore[call-arg]
 
 
