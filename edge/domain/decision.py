@@ -153,7 +153,8 @@ class Verdict:
 
     @property
     def grade(self) -> int:
-        return max((symptom.severity for symptom in self.symptoms), default=NO_CHANGE)
+        symptoms = self.symptoms
+        return max([symptom.severity for symptom in symptoms]) if symptoms else NO_CHANGE
 
     @property
     def severity(self) -> int:

@@ -88,6 +88,18 @@ class Alarms:
             elif condition is ABSENT and (name in self._timers or name in self.active):
                 self._absent(name, elapsed_s)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.active or self._timers)
+
+    def is_waiting(self, conditions: Conditions) -> bool:
+        """Whether time alone could raise or clear one, if these `conditions` hold."""
+        return any(
+            _key(condition) != _key(self.active[name]) if name in self.active else True
+            for name, condition in conditions.items()
+            if isinstance(condition, Cause)
+        ) or any(conditions.get(name, ABSENT) is ABSENT for name in self.active)
+
     def keep_only(self, names: Collection[str]) -> None:
         """Clear the alarms that the config no longer has."""
         for name in self.active.keys() - names:

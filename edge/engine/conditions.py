@@ -35,6 +35,11 @@ class ConditionTracker:
         names |= {"still", "stopped"} if self._vibrates else set()
         return names - (set() if self._has_command else {"still", "run_signal"})
 
+    @property
+    def has_no_doubts(self) -> bool:
+        """Whether no diagnosis has left anything in the sums."""
+        return self._fault.is_empty and self._change.is_empty and self._unlearned.is_empty
+
     def use(self, manifest: Manifest | None) -> None:
         """One model's diagnoses prove nothing about another's."""
         self._manifest = manifest

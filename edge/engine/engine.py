@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from edge.basics.clock import Clock
 from edge.config.asset import AssetConfig
@@ -24,6 +25,7 @@ from edge.engine.rules import Mode
 from edge.engine.runners import Role
 from edge.engine.saved import Output
 from edge.engine.spans import judged_as
+from edge.engine.summaries import Summariser
 from edge.engine.vibration import VibrationInput
 from edge.models.protocol import Model
 
@@ -41,13 +43,14 @@ class Engine:
     """Its driver hands over each delivery, and calls `tick` often.
 
     A pause of over `stall_s` between calls is a gap: it counts for no alarm and against none.
+    With no `store`, it takes no captures.
     """
 
     def __init__(
         self,
         config: AssetConfig,
         output: Output,
-        store: Callable[[Capture], None],
+        store: Callable[[Capture], None] | None,
         clock: Clock,
         now: float,
         stall_s: float = STALL_S,
@@ -65,12 +68,15 @@ class Engine:
         self.feeds = self._data_feeds + ([self._run_feed] if self._run_feed else [])
         input_ = _INPUTS[config.input_type]
         self.input: RowInput | VibrationInput = input_(
-            config, self._data_feeds, saved_state, store, clock
+            config, self._data_feeds, saved_state, store or (lambda _: None), clock
         )
         self._alarms = reporter.alarms
         self._tracker = ConditionTracker(config, self._alarms.active, now)
         self._alarms.keep_only(self._tracker.alarm_names)
         self._episodes = Episodes(config, self.input.recorder, self._alarms.active.values())
+        self._captures = store is not None
+        self._summariser = Summariser(partial(output.keep, config.name)) if output.keep else None
+        self._clock = clock
         self.model_problem: str | None = None
         self._standing: Assessment | None = None
         self._conditions: Conditions = {}
@@ -82,6 +88,30 @@ class Engine:
     @property
     def model(self) -> Model | None:
         return self.input.runners.model("live")
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether an alarm may be raised or cleared with no more input."""
+        return self._alarms.is_waiting(self._conditions)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether a normal row within its limits would leave all as it is."""
+        verdict = self.reporter.verdict
+        is_normal = verdict.predicted == 0 and verdict.quality is Quality.GOOD
+        is_calm = self._alarms.is_idle and not _present(self._conditions)
+        return is_normal and is_calm and self._tracker.has_no_doubts
+
+    def skip_to(self, at: float) -> None:
+        """While it `is_at_rest`: such rows have come until `at`, with no gap and none frozen."""
+        assert isinstance(self.input, RowInput)
+        self._called_at = self._passed_at = self._ticked_at = self._data_feeds[0].at = at
+        self.input.skip_to(at)
+
+    def keep_summary(self) -> None:
+        """Of the hour so far."""
+        if self._summariser:
+            self._summariser.flush()
 
     def use(self, role: Role, model: Model | None) -> None:
         self.input.use(role, model)
@@ -118,6 +148,8 @@ class Engine:
         self._ticked_at = now
         self._announce(now)
         self._save_values(now)
+        if self._summariser:
+            self._summariser.tick(now + self._clock.offset_s())
 
     def recall(self, told: Sequence[ActiveAlarm]) -> None:
         """Take back alarms that only subscribers remember. All active ones are announced again."""
@@ -131,6 +163,7 @@ class Engine:
     def close(self, now: float) -> None:
         self.input.interrupt()
         self._save_values(now, force=True)
+        self.keep_summary()
         self.reporter.verdict = Verdict((), Quality.STALE)
         self.reporter.show(Code.OFFLINE, now)
 
@@ -203,6 +236,14 @@ class Engine:
         shadow = None if stopped else self.input.runners.compare(verdict, assessment.shadow)
         self.reporter.diagnosed += 1
         diagnosis = self.reporter.diagnosis(verdict, assessment.at, shadow)
+        if self._summariser:
+            quantities, values = self.input.figures(verdict)
+            unix_s, interval_s = assessment.at + self._clock.offset_s(), assessment.interval_s
+            self._summariser.add(
+                quantities, unix_s, interval_s, verdict.quality, verdict.severity, values
+            )
+        if not self._captures:
+            return
         present, motion = _present(self._conditions), assessment.motion
         judged = judged_as(verdict, motion, bool(present.difference(INSTRUMENT_ALARMS)))
         outcome = RecordedVerdict(*span, judged, diagnosis, verdict.deviation, motion, present)
@@ -218,15 +259,17 @@ class Engine:
 
     def _advance(self, elapsed_s: float, now: float) -> None:
         self._alarms.advance(self._conditions, elapsed_s, now)
-        self._episodes.passed(elapsed_s, self.reporter.verdict.quality)
+        if self._captures:
+            self._episodes.passed(elapsed_s, self.reporter.verdict.quality)
         self._announce(now)
 
     def _announce(self, now: float) -> None:
         self.reporter.announce(now)
-        self._episodes.alarmed(self._alarms.active.values())
+        if self._captures:
+            self._episodes.alarmed(self._alarms.active.values())
 
     def _save_values(self, now: float, force: bool = False) -> None:
-        for feed in self._data_feeds:
+        for feed in self._data_feeds if self.saved_state.is_kept else ():
             # A quick source's next row replaces its last, so that is not worth a write.
             lasts = feed.settings.merges or feed.max_age_s > _SLOW_S
             if (lasts or len(self._data_feeds) > 1) and (text := feed.save(now, force and lasts)):

@@ -16,7 +16,7 @@ from edge.valve.encoding import encode_number
 TIME_KEYS = ("time", "timestamp")
 _DAY_S = 86400.0  # more than any zone or summer time that a sender may have wrong
 _LATEST_S = 1e11  # a larger Unix time is in milliseconds, or finer
-_PACES_TO_STALE = 3
+PACES_TO_STALE = 3
 _START_PATIENCE_S = 60.0
 
 
@@ -60,7 +60,7 @@ class Feed:
     def expect_pace(self, pace_s: float | None) -> None:
         """Unless the config sets `max_age`, it follows the pace of a model's training rows."""
         follows = not self.settings.interval_s and "max_age" not in self.settings.model_fields_set
-        slowest_s = _PACES_TO_STALE * pace_s if pace_s and follows else 0.0
+        slowest_s = PACES_TO_STALE * pace_s if pace_s and follows else 0.0
         self.max_age_s = max(self.settings.max_age, slowest_s)
 
     def take(self, row: Row) -> bool:

@@ -9,7 +9,10 @@ from edge.basics.clock import Clock
 from edge.basics.names import fold
 from edge.config.asset import AssetConfig
 from edge.domain.capture import Capture
+from edge.domain.decision import Verdict
+from edge.domain.evidence import Quantity
 from edge.domain.observations import Delivery
+from edge.domain.summaries import Tracked
 from edge.engine.assessment import Assessment, Reading
 from edge.engine.duty import RunCommand
 from edge.engine.feeds import Feed, Value
@@ -37,6 +40,7 @@ class Input(Generic[M, S]):
 
     def __post_init__(self) -> None:
         self.runners: Runners[M, S] = Runners(self.config.name)
+        self._tracked: tuple[tuple[Quantity, ...], M | None, tuple[Tracked, ...]] = (), None, ()
 
     def check(self, model: Model, strict: bool = True) -> None:
         """Raise if `model` cannot run on this input; if `strict`, also going by what has come."""
@@ -51,6 +55,27 @@ class Input(Generic[M, S]):
 
     def review(self, now: float) -> Assessment | None:
         """What the held values say with no new input. None if new input alone can tell."""
+        raise NotImplementedError
+
+    def figures(self, verdict: Verdict) -> tuple[tuple[Tracked, ...], Sequence[float]]:
+        """What the history keeps of the input last taken, and of its `verdict`."""
+        names, values = self._measured_values(verdict)
+        quantities = self.tracked_with(names)
+        blank = [math.nan] * (len(quantities) - len(values))
+        return quantities, [*values, *(verdict.figures or blank)]
+
+    def tracked_with(self, measured: tuple[Quantity, ...]) -> tuple[Tracked, ...]:
+        """These, and then the live model's own."""
+        model = self.runners.model("live")
+        if self._tracked[:2] != (measured, model):
+            own = (*map(self._describe, measured), *(model.tracked if model else ()))
+            self._tracked = measured, model, own
+        return self._tracked[2]
+
+    def _measured_values(self, verdict: Verdict) -> tuple[tuple[Quantity, ...], Sequence[float]]:
+        raise NotImplementedError
+
+    def _describe(self, quantity: Quantity) -> Tracked:
         raise NotImplementedError
 
     def is_starved(self, now: float) -> bool:

@@ -122,6 +122,8 @@ class Reporter:
         return fault.predicted if fault and fault.predicted and is_normal else self.verdict.state
 
     def show(self, code: Code, now: float) -> None:
+        if self._output.show is None:
+            return
         active = list(self.alarms.active.values())
         shown = (code, self.state, self.verdict.quality, active, self.shelf.until, self.model)
         if shown == self._shown and now - self._shown_at < self._output.heartbeat_s * 0.9:

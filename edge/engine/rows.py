@@ -4,27 +4,29 @@ import json
 import math
 import statistics
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from edge.basics.names import fold
 from edge.domain.decision import NO_CLASS, Quality, Verdict
-from edge.domain.evidence import ColumnEvidence, Evidence
+from edge.domain.evidence import ColumnEvidence, Evidence, Quantity
 from edge.domain.observations import MAX_COLUMNS, Delivery, Gap, Observation, Row
+from edge.domain.summaries import VALUE, Tracked
 from edge.engine.assessment import Assessment, Motion
 from edge.engine.duty import RunCommand
-from edge.engine.feeds import Feed, newest_values
+from edge.engine.feeds import TIME_KEYS, Feed, Value, newest_values
 from edge.engine.frozen import FrozenValues, StillLimit
 from edge.engine.inputs import Input, blind_limit, column_reading, number
 from edge.engine.recorder import Recorder
 from edge.engine.runners import Role
+from edge.engine.summaries import levels_of
 from edge.errors import ValvewatchError
 from edge.models.protocol import Model
 from edge.valve.columns import MACHINE_COLUMN
 from edge.valve.model import RowModel, RowObservation, RowStream
 
 _SHOWN_COLUMNS = 12
-_PACE_ROWS = 9
+PACE_ROWS = 9
 
 
 class _Unmodelled:
@@ -56,8 +58,10 @@ class RowInput(Input[RowModel, RowStream]):
             for feed in feeds
             if not feed.settings.merges  # a change-only feed is meant to leave values standing
         }
-        self._times: deque[float] = deque(maxlen=_PACE_ROWS)
+        self._times: deque[float] = deque(maxlen=PACE_ROWS)
         self._last_at = -math.inf
+        self._held: dict[str, Value] = {}
+        self._numbers: dict[str, Quantity] = {}  # the columns that have held one, by folded name
         self.use("live", None)
 
     @property
@@ -98,7 +102,7 @@ class RowInput(Input[RowModel, RowStream]):
         pace_s = live.spec.pace_s if live else None
         columns = live.columns.by_key if live else {}
         self._seen = {key: column.seen for key, column in columns.items()}
-        self._patience = {
+        self.patience = {
             key: StillLimit.of(column.still_rows, pace_s)
             for key, column in columns.items()
             if column.still_rows
@@ -136,9 +140,31 @@ class RowInput(Input[RowModel, RowStream]):
         self.recorder.gap()
         self._forget_history()
 
+    def skip_to(self, at: float) -> None:
+        self._last_at = at
+        self._times.clear()
+        for watch in self._frozen.values():
+            watch.forget()
+
+    def _measured_values(self, verdict: Verdict) -> tuple[tuple[Quantity, ...], Sequence[float]]:
+        seen, held = self._seen, self._held
+        found = {key: number(own.value, seen.get(key, (0, 0))) for key, own in held.items()}
+        for key in (key for key in found if key not in self._numbers and key not in TIME_KEYS):
+            if not math.isnan(found[key]) and len(self._numbers) < MAX_COLUMNS:
+                self._numbers[key] = Quantity(held[key].name, VALUE)
+        return tuple(self._numbers.values()), [found.get(key, math.nan) for key in self._numbers]
+
+    def _describe(self, quantity: Quantity) -> Tracked:
+        """By the model's name for it, which its residual has too."""
+        key = fold(quantity.subject)
+        column = self._model.columns.by_key.get(key) if self._model else None
+        limits = [own for name, own in self.config.limits.items() if fold(name) == key]
+        name, unit = (column.name, column.unit) if column else (quantity.subject, None)
+        return Tracked(subject=name, measure=VALUE, unit=unit, levels=levels_of(limits))
+
     def _assess(self, at: float, interval_s: float, is_new: bool) -> Assessment:
         held, span, shadow = newest_values(self.feeds, at), None, None
-        values = {value.name: value.value for value in held.values()}
+        self._held, values = held, {value.name: value.value for value in held.values()}
         row: RowObservation = Observation(values, at=at)
         model = self._model
         if is_new:
@@ -193,10 +219,10 @@ class RowInput(Input[RowModel, RowStream]):
             numbers = {
                 key: found
                 for key, held in feed.values.items()
-                if key in self._patience and (found := number(held.value)) == found
+                if key in self.patience and (found := number(held.value)) == found
             }
             # Version 1 does not know its columns' still runs, so one steady value proves nothing.
-            watch.take(numbers, self._patience, model.spec.version == 1, at)
+            watch.take(numbers, self.patience, model.spec.version == 1, at)
         if watch.frozen != before:
             self.saved_state.save(f"frozen/{feed.name}", json.dumps(watch.frozen))
 
@@ -208,9 +234,9 @@ class RowInput(Input[RowModel, RowStream]):
 
     def _pace_s(self) -> float | None:
         times = self._times
-        if len(times) < _PACE_ROWS:
+        if len(times) < PACE_ROWS:
             return None
-        return statistics.median(times[i + 1] - times[i] for i in range(_PACE_ROWS - 1)) or None
+        return statistics.median(times[i + 1] - times[i] for i in range(PACE_ROWS - 1)) or None
 
     def _forget_history(self) -> None:
         for runner in self.runners.by_role.values():

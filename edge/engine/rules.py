@@ -121,10 +121,11 @@ def unfamiliar(
     symptom = _symptom_to_name(verdict, standing)
     if not symptom or change.confidence not in (Confidence.PROVEN, Confidence.LASTING):
         return UNKNOWN
+    is_weak = change.confidence is Confidence.LASTING and not verdict.evidence.symptoms
     sound = verdict.quality in (Quality.GOOD, Quality.UNFAMILIAR) and not verdict.coarse
     cause = Cause(
         SEVERITIES[max(change.severity, LOW) - 1],
-        symptom.text if change.severity else f"{symptom.text} ({_FOR_A_LONG_TIME})",
+        f"{symptom.text} ({_FOR_A_LONG_TIME})" if is_weak else symptom.text,
         at_least=not sound or verdict.grade > max(change.severity, LOW),
     )
     return _located(cause, verdict, symptom)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from edge.domain.messages import State
 from edge.domain.outgoing import JournalEntry
+from edge.domain.summaries import Summaries
 
 T = TypeVar("T")
 
@@ -13,17 +14,22 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Output:
     journal: Callable[[JournalEntry | None, Mapping[str, str] | None], None]
-    show: Callable[[State], None]
-    restored: Mapping[str, str]  # what earlier runs saved in the journal
+    show: Callable[[State], None] | None
+    restored: Mapping[str, str] | None  # what earlier runs saved; None if no run will follow
     heartbeat_s: float
+    keep: Callable[[str, Summaries], None] | None = None  # an asset's hours
 
 
 class SavedState:
     def __init__(self, asset: str, output: Output) -> None:
         self._asset, self._output = asset, output
 
+    @property
+    def is_kept(self) -> bool:
+        return self._output.restored is not None
+
     def text(self, key: str) -> str | None:
-        return self._output.restored.get(f"{self._asset}/{key}")
+        return (self._output.restored or {}).get(f"{self._asset}/{key}")
 
     def load(self, key: str, parse: Callable[[str], T], default: T) -> T:
         """What is damaged counts as absent, since it must not keep the gateway from starting."""

@@ -8,8 +8,9 @@ from typing import cast
 
 from edge.domain.channels import Channel, unit_factor
 from edge.domain.decision import NO_CLASS, Quality, Verdict
-from edge.domain.evidence import MEASURES, ChannelEvidence
+from edge.domain.evidence import MEASURES, ChannelEvidence, Quantity
 from edge.domain.observations import Delivery, Gap, Row, Samples
+from edge.domain.summaries import Tracked
 from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
 from edge.engine.feeds import Feed, newest_values
@@ -19,6 +20,7 @@ from edge.engine.motion import MotionGauge
 from edge.engine.rate import LEAST_SPAN_S, RateCheck
 from edge.engine.recorder import Recorder
 from edge.engine.runners import Role
+from edge.engine.summaries import levels_of
 from edge.errors import ValvewatchError
 from edge.models.protocol import Model
 from edge.pump.model import VibrationModel
@@ -52,6 +54,7 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self.rate = RateCheck(self.rate_hz, wrong_hz) if settings.real_time else None
         self._filling_s = self._unjudged_s = 0.0  # spent since the last window, and assessment
         self._shadow: Verdict | None = None
+        self._quantities: dict[Quantity, None] = {}
         self._window_start = 0
         self._window_at = -math.inf
         self.recorder = Recorder(
@@ -100,6 +103,16 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self._window_start = self.recorder.position
         for runner in self.runners.by_role.values():
             runner.stream.reset()
+
+    def _measured_values(self, verdict: Verdict) -> tuple[tuple[Quantity, ...], Sequence[float]]:
+        found = dict(verdict.evidence.quantities())
+        self._quantities |= dict.fromkeys(found)  # so that a broken window changes no layout
+        return tuple(self._quantities), [found.get(own, math.nan) for own in self._quantities]
+
+    def _describe(self, quantity: Quantity) -> Tracked:
+        limits = [own for name, own in self.config.limits.items() if name == quantity.measure]
+        unit = MEASURES[quantity.measure].unit
+        return Tracked(**quantity._asdict(), unit=unit, levels=levels_of(limits))
 
     def _measurable(self, name: str) -> list[int]:
         """The channels that a limit on a measure watches."""

@@ -14,12 +14,15 @@ import numpy as np
 
 from edge.domain.calibration import Calibration, fault_strength
 from edge.domain.decision import Quality, Verdict
-from edge.domain.symptoms import CRITICAL, HIGH, LOW, NO_CHANGE
+from edge.domain.symptoms import CRITICAL, HIGH, LOW, MEDIUM, NO_CHANGE
 
 _QUIET_S = 365 * 86400.0  # the least mean time between false alarms that the sum aims for
 _LEAST_SUM, _MOST_OVERSHOOT = 1.0, 1.5
 _SHORTEST_INTERVAL_S = 0.01
-_LASTING_S = 3600.0
+_LASTING_S, _FEWEST_TO_LAST = 3600.0, 4
+_HOLD, _LONGEST_HOLD_S = 24, 7 * 86400.0  # an hour at a severity holds it for a day
+_MENDED = 0.25  # of the deviation just before
+_FADING = 2  # times faster does a hold run out where no change shows at all
 _FAULTY_SHARE = 0.3  # of the input, for the intermittent fault that the sum is tuned to
 # Limits are set so that at most 3% of healthy input is unfamiliar. Half of it is a change.
 _UNFAMILIAR_WEIGHT, _FAMILIAR_WEIGHT = math.log(0.5 / 0.03), math.log(0.5 / 0.97)
@@ -102,13 +105,19 @@ class Weigher:
             min(indication.weight, 0.0) if repeated and not indication.sure else indication.weight
         )
         self._sum = min(max(self._sum + weight, 0.0), _MOST_OVERSHOOT * needed)
-        lasted_s = self._lasted_s + (interval_s if indication.shows else -interval_s / 2)
+        lasted_s = self._lasted_s + (
+            min(interval_s, _LASTING_S / _FEWEST_TO_LAST) if indication.shows else -interval_s / 2
+        )
         self._lasted_s = min(max(lasted_s, 0.0), _LASTING_S)
         if not indication.shows:
             return Confidence.NONE
         if indication.clear or (indication.weight > 0 and self._sum >= needed):
             return Confidence.PROVEN
         return Confidence.LASTING if self._lasted_s >= _LASTING_S else Confidence.DOUBTED
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._sum or self._lasted_s)
 
     def lingers(self, interval_s: float) -> bool:
         """Whether much is left of the sum that proved something."""
@@ -121,23 +130,72 @@ class WeighedChange(NamedTuple):
 
 
 class ChangeWeigher:
-    """A sum for each severity, so that a worsening machine proves one after another."""
+    """A sum for each severity, so that a worsening machine proves one after another.
+
+    Heat and vibration fall with the load, which mends nothing. So a proven severity holds while
+    any change is left, for a time that grows with how long it has shown.
+    """
 
     def __init__(self) -> None:
+        self._start_anew()
+
+    def _start_anew(self) -> None:
+        self._last_deviation = math.nan
         self._weighers = {severity: Weigher() for severity in range(LOW, CRITICAL + 1)}
-        self._proven = NO_CHANGE
+        self._proven = self._last_grade = NO_CHANGE
+        self._holds_s = dict.fromkeys(self._weighers, 0.0)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._proven and all(own.is_empty for own in self._weighers.values())
 
     def weigh(self, verdict: Verdict, interval_s: float, repeated: bool) -> WeighedChange:
+        grade = verdict.grade
+        if not grade and self.is_empty:
+            is_seen = change_indication(verdict, LOW) is not None
+            return WeighedChange(Confidence.NONE if is_seen else None, NO_CHANGE)
+        if (
+            self._last_grade >= HIGH
+            and 0 < grade < MEDIUM
+            and verdict.deviation < _MENDED * self._last_deviation
+        ):
+            self._start_anew()  # what still shows is only the tail of an average
         found = {
             severity: weigher.weigh(change_indication(verdict, severity), interval_s, repeated)
             for severity, weigher in self._weighers.items()
+            if severity <= max(grade, LOW) or not weigher.is_empty
         }
         shown = max((s for s in found if found[s] is Confidence.PROVEN), default=NO_CHANGE)
-        if shown >= self._proven or not self._weighers[self._proven].lingers(interval_s):
-            self._proven = shown
-        # A machine that sits on a step between two severities keeps the graver.
-        if verdict.grade >= max(self._proven - 1, LOW):
-            shown = self._proven
-        if self._proven == LOW and found[LOW] is Confidence.NONE:  # nor does a slight one chatter
+        if found[LOW] is Confidence.LASTING:
+            shown = max(shown, LOW)
+        if found[LOW] is Confidence.NONE:
+            return self._without_a_change(interval_s)
+        if grade:
+            self._last_grade = grade if verdict.evidence.symptoms else CRITICAL
+            self._last_deviation = verdict.deviation
+            self._follow(shown, grade, interval_s)
+        severity = self._proven if grade else NO_CHANGE
+        is_weak = severity == LOW and found[LOW] is Confidence.LASTING
+        return WeighedChange(
+            Confidence.PROVEN if severity and not is_weak else found[LOW], severity
+        )
+
+    def _follow(self, shown: int, grade: int, interval_s: float) -> None:
+        self._proven = max(self._proven, shown)
+        for severity, holds_s in self._holds_s.items():
+            holds_s += interval_s * (_HOLD if severity <= min(grade, self._proven) else -1)
+            self._holds_s[severity] = min(max(holds_s, 0.0), _LONGEST_HOLD_S)
+        while self._proven > shown and not (
+            self._holds_s[self._proven] or self._weighers[self._proven].lingers(interval_s)
+        ):
+            self._proven -= 1
+
+    def _without_a_change(self, interval_s: float) -> WeighedChange:
+        """A large change that is gone at once was mended. A slight one may only be out of sight."""
+        self._holds_s = {s: max(own - _FADING * interval_s, 0) for s, own in self._holds_s.items()}
+        has_faded = self._last_grade == LOW and self._holds_s[LOW]
+        lingers = self._last_grade < HIGH and self._weighers[LOW].lingers(interval_s)
+        if self._proven and (has_faded or lingers):
             return WeighedChange(Confidence.DOUBTED, NO_CHANGE)
-        return WeighedChange(Confidence.PROVEN if shown else found[LOW], shown)
+        self._proven, self._holds_s = NO_CHANGE, dict.fromkeys(self._holds_s, 0.0)
+        return WeighedChange(Confidence.NONE, NO_CHANGE)

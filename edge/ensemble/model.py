@@ -31,6 +31,8 @@ _DISTANCE_TOLERANCE = 0.02
 class EnsembleModel:
     """A `VibrationModel`."""
 
+    tracked = ()
+
     def __init__(self, bundle: Bundle):
         self.bundle = bundle
         self.spec = EnsembleSpec.model_validate(bundle.manifest.spec)

@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, valve
+from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, replay, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -31,6 +31,7 @@ for command in (
     bundles.key,
     bundles.predict,
     bundles.evaluate,
+    replay.replay,
     field.pull,
     field.capture,
     field.retrain,

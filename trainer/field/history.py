@@ -8,9 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edge.basics.files import write_atomically
+from edge.domain.decision import Verdicts
 from edge.domain.evidence import MEASURES, Quantity
 from edge.domain.messages import Alarm, Diagnosis, Event
 from trainer.field.folder import AssetFolder, Pulled, save_csv
@@ -45,9 +48,37 @@ def add_messages(
             events[message.asset].append(message.model_dump(include=set(_EVENTS)))
     for asset in counts:
         folder = folder_of(asset).path / "history"
-        _merge(folder / "trend", diagnoses[asset], _TREND, ["epoch", "seq"])
-        _merge(folder / "events", events[asset], _EVENTS, ["epoch", "seq", "event"])
+        _merge(folder / "trend", _frame(diagnoses[asset], _TREND), ["epoch", "seq"])
+        _merge(folder / "events", _frame(events[asset], _EVENTS), ["epoch", "seq", "event"])
     return counts
+
+
+def add_trend(folder: AssetFolder, rows: pl.DataFrame) -> None:
+    """Merge in what `trend_of` gives."""
+    _merge(folder.path / "history" / "trend", rows, ["epoch", "seq"])
+
+
+def trend_of(
+    verdicts: Verdicts, unix_s: NDArray[np.float64], epoch: str, first_seq: int, model: str
+) -> pl.DataFrame:
+    """The rows of a `trend` for verdicts that no gateway has sent."""
+    columns = {
+        "seq": first_seq + np.arange(len(verdicts)),
+        "epoch": [epoch] * len(verdicts),
+        "state": verdicts.state_names,
+        "predicted": verdicts.predicted_names,
+        "quality": list(map(str, verdicts.quality_names)),
+        "model": [model] * len(verdicts),
+        "severity": verdicts.severity,
+        "deviation": verdicts.deviation,
+        "finding": verdicts.finding.tolist(),
+        "where": verdicts.where.tolist(),
+    }
+    shares = zip(verdicts.names, verdicts.probabilities.T, strict=True)
+    columns |= {_column(name, PROBABILITY): p for name, p in shares if len(verdicts.names) > 1}
+    schema = {name: _TREND.get(name, pl.Float32) for name in columns}
+    time = pl.Series("time", np.rint(unix_s * 1000).astype("datetime64[ms]"))
+    return pl.DataFrame(columns, schema, nan_to_null=True).insert_column(0, time)
 
 
 def trend(folder: AssetFolder) -> pl.LazyFrame | None:
@@ -118,13 +149,13 @@ def _trend_row(diagnosis: Diagnosis) -> dict[str, Any]:
     return row
 
 
-def _merge(folder: Path, rows: list[dict[str, Any]], fixed: _Schema, key: list[str]) -> None:
-    if not rows:
-        return
+def _frame(rows: list[dict[str, Any]], fixed: _Schema) -> pl.DataFrame:
     schema = fixed | {name: pl.Float32 for row in rows for name in row if name not in fixed}
-    frame = pl.DataFrame(rows, schema=schema).with_columns(
-        pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
-    )
+    time = pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
+    return pl.DataFrame(rows, schema=schema).with_columns(time)
+
+
+def _merge(folder: Path, frame: pl.DataFrame, key: list[str]) -> None:
     for (month,), new in frame.group_by(pl.col("time").dt.to_string("%Y-%m").alias("month")):
         path = folder / f"{month}.parquet"
         held = [pl.read_parquet(path, glob=False)] if path.exists() else []

@@ -15,8 +15,8 @@ from edge.valve.model import RowModel, RowTable
 from trainer.readers import Column, Table
 
 
-def diagnose_table(model: RowModel, table: Table) -> Verdicts:
-    """A verdict for each row, in the table's order."""
+def raw_rows(model: RowModel, table: Table) -> NDArray[np.float32]:
+    """(rows, the model's columns)"""
     spec = model.spec
     raw = np.empty((table.rows, len(spec.columns)), np.float32)
     for at, column in enumerate(spec.columns):
@@ -25,6 +25,12 @@ def diagnose_table(model: RowModel, table: Table) -> Verdicts:
         else:
             raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
     model.columns.blank_sentinels(raw)
+    return raw
+
+
+def diagnose_table(model: RowModel, table: Table) -> Verdicts:
+    """A verdict for each row, in the table's order."""
+    spec, raw = model.spec, raw_rows(model, table)
     if spec.history and (problem := spec.wrong_pace(pace_s(table, spec.group))):
         raise ValvewatchError(f"{table.path}: {problem}")
     order, times = oldest_first(table), times_of(table)

@@ -62,8 +62,18 @@ def test_a_slow_rise_is_raised_once_at_each_severity_with_a_capture(bench):
     alarm, last = bench.on("alarm")[-1], bench.last
     assert alarm.finding == last.finding == "above_expected" and alarm.deviation > 18
     assert (last.severity, last.where, bench.states[-1].severity) == (4, "sink_c", 4)
-    bench.feed(rows(40), PACE_S)
+    bench.feed(rows(12), PACE_S)
+    assert bench.states[-1].severity <= 1
+    bench.feed(rows(120), PACE_S)
     assert not bench.active
+
+
+def test_a_night_at_low_load_does_not_ease_the_alarm_of_a_fouled_cooler(bench):
+    day = [row | {"sink_c": row["sink_c"] + 7 * row["load"] ** 4} for row in rows(144)]
+    day.sort(key=lambda row: row["load"])
+    bench.feed((day + day[::-1]) * 3, PACE_S)
+    severities = [severity for _, severity, _ in told(bench)]
+    assert severities == ["low", "medium", "high"][-len(severities) :]
 
 
 def test_a_machine_on_a_step_between_severities_does_not_chatter(bench):

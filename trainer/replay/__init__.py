@@ -1,0 +1,1 @@
+"""Runs history through a gateway's engine, in simulated time."""

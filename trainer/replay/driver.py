@@ -1,0 +1,87 @@
+"""One asset's engine on a simulated clock, whose instants are Unix seconds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from edge.basics.clock import Clock
+from edge.config.asset import AssetConfig
+from edge.domain.capture import Capture
+from edge.domain.messages import Alarm, Journaled
+from edge.domain.observations import Delivery
+from edge.domain.outgoing import JournalEntry
+from edge.engine.engine import Engine
+from edge.engine.saved import Output
+from edge.engine.summaries import Keep
+from edge.errors import ValvewatchError
+from edge.models.protocol import Model
+
+_MOMENT_S = 1e-3  # after a timer is due, so that rounding cannot hold it back
+_NEVER_S = 1e18
+
+
+@dataclass(frozen=True)
+class Listeners:
+    """What is kept beside the alarms."""
+
+    message: Callable[[Journaled], None] | None = None
+    capture: Callable[[Capture], None] | None = None
+    summaries: Keep | None = None
+
+
+class Driver:
+    """A gateway's loop comes round all the time. This one does only when a timer can end."""
+
+    def __init__(self, config: AssetConfig, model: Model, at: float, listeners: Listeners) -> None:
+        self.alarms: list[Alarm] = []
+        self._listeners, timing = listeners, config.alarms
+        self._delays_s = sorted({0.0, timing.on_delay, timing.off_delay, timing.unfamiliar_delay})
+        keep = listeners.summaries
+        output = Output(self._journal, None, None, _NEVER_S, keep and (lambda _, part: keep(part)))
+        try:
+            self.engine = Engine(config, output, listeners.capture, Clock(float), at, _NEVER_S)
+            self.engine.input.check(model, strict=False)
+        except ValvewatchError as error:
+            raise ValvewatchError(f"asset {config.name}: {error}") from error
+        self.engine.use("live", model)
+        self._feed, self._at = self.engine.feeds[0], at
+
+    @property
+    def max_age_s(self) -> float:
+        return self._feed.max_age_s
+
+    def deliver(self, delivery: Delivery, at: float) -> None:
+        self._run_until(at)
+        self.engine.receive(self._feed, delivery, at)
+        self._at = at
+
+    def skip_to(self, at: float) -> None:
+        self.engine.skip_to(at)
+        self._at = at
+
+    def finish(self) -> None:
+        """The last input still raises and clears what it would. Its end is no stale source."""
+        self._run_until(self._at + min(self._delays_s[-1] + 2 * _MOMENT_S, self.max_age_s))
+        self.engine.input.interrupt()
+        self.engine.keep_summary()
+
+    def _run_until(self, until: float) -> None:
+        self._run_delays(self._at, min(until, stale_at := self._at + self.max_age_s))
+        if until > stale_at:
+            self.engine.tick(stale_at)
+            self._run_delays(stale_at, until, always=True)
+        if until > stale_at or self.engine.is_waiting:
+            self.engine.tick(until)
+
+    def _run_delays(self, start: float, until: float, always: bool = False) -> None:
+        for delay_s in self._delays_s:
+            if (due := start + delay_s + _MOMENT_S) >= until or not (
+                always or self.engine.is_waiting
+            ):
+                return
+            self.engine.tick(due)
+
+    def _journal(self, entry: JournalEntry | None, _: object) -> None:
+        if entry and isinstance(entry.message, Alarm):
+            self.alarms.append(entry.message)
+        if entry and self._listeners.message:
+            self._listeners.message(entry.message)

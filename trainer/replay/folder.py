@@ -1,0 +1,93 @@
+"""Writes a replay as a field folder, as if its gateway had been pulled."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edge.domain.capture import Capture
+from edge.domain.decision import Verdicts
+from edge.domain.messages import Alarm, Diagnosis, Journaled
+from edge.domain.summaries import HOUR_S, Summaries
+from edge.errors import ValvewatchError
+from edge.valve.lag import Doubles
+from trainer.field import history
+from trainer.field.folder import AssetFolder, FieldFolder, Pulled
+from trainer.field.hours import add_hours
+from trainer.replay.driver import Listeners
+
+STATION = "replay"  # so that no replay mixes with what a gateway really saw
+
+
+class AssetWriter:
+    """Holds what has come since the last `flush`."""
+
+    def __init__(self, folder: AssetFolder, model: str) -> None:
+        self._folder, self._model = folder, model
+        self._messages: list[Alarm | Diagnosis] = []
+        self._frames: list[pl.DataFrame] = []
+        self._summaries: list[Summaries] = []
+        self._captures: list[Pulled] = []
+        self._numbers = Counter[type]()
+
+    def listeners(self) -> Listeners:
+        return Listeners(self._add_diagnosis, self._add_capture, self.add_summaries)
+
+    def add_message(self, message: Alarm | Diagnosis) -> None:
+        self._numbers[type(message)] += 1
+        numbered = {"epoch": STATION, "seq": self._numbers[type(message)]}
+        self._messages.append(message.model_copy(update=numbered))
+
+    def add_summaries(self, part: Summaries) -> None:
+        self._summaries.append(part)
+
+    def add_verdicts(self, at: Doubles, verdicts: Verdicts) -> None:
+        """Keeps those that a full journal would: each change, and one an hour."""
+        marks = at // HOUR_S, verdicts.predicted, verdicts.quality, verdicts.severity
+        kept = np.flatnonzero(np.diff(marks, prepend=np.nan).any(axis=0))
+        first = self._numbers[Diagnosis] + 1
+        self._numbers[Diagnosis] += len(kept)
+        own = verdicts.take(kept)
+        self._frames.append(history.trend_of(own, at[kept], STATION, first, self._model))
+
+    def flush(self) -> None:
+        history.add_messages(lambda _: self._folder, self._messages)
+        if self._frames:
+            history.add_trend(self._folder, pl.concat(self._frames))
+        add_hours(self._folder, self._summaries)
+        if self._captures:
+            self._folder.register(self._captures)
+            self._folder.complete_manifest()
+        self._messages, self._frames, self._summaries, self._captures = [], [], [], []
+
+    def close(self) -> None:
+        self.flush()
+        history.export(self._folder)
+
+    def _add_diagnosis(self, message: Journaled) -> None:
+        if isinstance(message, Diagnosis):
+            self.add_message(message)
+
+    def _add_capture(self, capture: Capture) -> None:
+        self._captures.append(self._folder.write_files(capture))
+
+
+class FieldWriter:
+    def __init__(self, path: Path, model: str) -> None:
+        self._field, self._model, self._address = FieldFolder(path), model, f"{STATION}/{model}"
+        self.assets: dict[str, AssetWriter] = {}
+
+    def asset(self, name: str) -> AssetWriter:
+        folder = self._field.asset(self._address, name)
+        if folder.path.exists():
+            raise ValvewatchError(
+                f"{folder.path} holds an earlier replay of this model; delete it, or choose "
+                "another --out"
+            )
+        self.assets[name] = AssetWriter(folder, self._model)
+        return self.assets[name]
+
+    def flush(self) -> None:
+        for asset in self.assets.values():
+            asset.flush()

@@ -1,0 +1,131 @@
+"""A table, part by part, dealt out to its machines' replays."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.basics.names import fold
+from edge.config.asset import AssetConfig
+from edge.engine.feeds import PACES_TO_STALE
+from edge.errors import ValvewatchError
+from edge.valve.encoding import SENTINELS
+from edge.valve.lag import Doubles
+from edge.valve.model import RowModel
+from trainer.progress import say
+from trainer.readers import Column, ReadOptions, Table, read_parts, read_table
+from trainer.replay.assets import AssetSettings, TableSettings, stated_max_age_s
+from trainer.replay.folder import FieldWriter
+from trainer.replay.rows import MachineRows, RowReplay
+from trainer.valve.inference import machines_of, oldest_first, pace_s, raw_rows, times_of, unix_s
+
+_PART_CELLS = 1_000_000
+_MOST_LATE = 0.1  # of a part's rows; a clock that is set back for the winter repeats a few
+
+
+class TableReplay:
+    def __init__(
+        self, model: RowModel, assets: AssetSettings, group: str | None, out: FieldWriter | None
+    ) -> None:
+        self._model, self._assets, self._asked, self._out = model, assets, group, out
+        self._group = group or model.spec.group
+        self._newest: dict[str | None, float] = {}
+        self.machines: dict[str | None, tuple[str, RowReplay]] = {}  # by folded name
+        self._left_out = 0
+
+    def run(self, path: Path, reading: ReadOptions) -> None:
+        needed = (*self._model.columns.names, *filter(None, [self._group]))
+        reading = replace(reading, label=self._model.bundle.manifest.label_column, needed=needed)
+        for table in _oldest_parts(path, reading):
+            self._take(table)
+            if self._out:
+                self._out.flush()
+        for _, machine in self.machines.values():
+            machine.finish()
+        for note in table.notes():
+            say(note)
+        if self._left_out:
+            say(f"{path}: left out {self._left_out:,} row(s) with no machine, or no later time")
+
+    def _take(self, table: Table) -> None:
+        if self._asked:
+            table.column(self._asked)
+        order, times_s = np.arange(table.rows)[oldest_first(table)], unix_s(times_of(table))
+        if np.isnan(times_s).all():
+            raise ValvewatchError(f"{table.path}: has no column of times, which a replay needs")
+        (codes, names), raw = machines_of(table, self._group), raw_rows(self._model, table)
+        columns = [own for own in table.columns if own.kind != "time"]
+        numbers = {name: values for own in columns for name, values in self._numbers(own)}
+        order = order[np.argsort(codes[order], kind="stable")]
+        late = 0
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            name = names[codes[rows[0]]] if codes[rows[0]] >= 0 else None
+            key = name and fold(name)
+            newest = np.fmax.accumulate(np.append(self._newest.get(key, -np.inf), times_s[rows]))
+            late += int((times_s[rows] <= newest[:-1]).sum())
+            if late > _MOST_LATE * table.rows + 1:
+                raise ValvewatchError(
+                    f"{table.path}: the time does not rise from row to row"
+                    + (
+                        f" of {name}; sort it"
+                        if name
+                        else "; sort it, or name the machine with --group"
+                    )
+                )
+            kept, self._newest[key] = rows[times_s[rows] > newest[:-1]], newest[-1]
+            kept = kept[: 0 if names and name is None else None]
+            self._left_out += len(rows) - len(kept)
+            if len(kept):
+                own = {column: values[kept] for column, values in numbers.items()}
+                found = MachineRows(times_s[kept], raw[kept], own, partial(_values, columns, kept))
+                self._replay_of(name, table, found.at[0]).take(found)
+
+    def _numbers(self, column: Column) -> Iterator[tuple[str, Doubles]]:
+        """Without sentinels, unless they lie among the column's values in training."""
+        if column.kind == "number" and fold(column.name) != fold(self._group or ""):
+            known = self._model.columns.by_key.get(fold(column.name))
+            (low, high), values = known.seen if known else (0, 0), column.values
+            is_gap = np.isin(values, SENTINELS) & ((values < low) | (values > high))
+            yield column.name, np.where(is_gap, np.nan, values) if is_gap.any() else values
+
+    def _replay_of(self, name: str | None, table: Table, at: float) -> RowReplay:
+        if (key := name and fold(name)) not in self.machines:
+            if not self.machines:
+                self._pace_s = pace_s(table, self._group)
+                if problem := self._model.spec.wrong_pace(self._pace_s):
+                    raise ValvewatchError(f"{table.path}: {problem}")
+            config = self._with_source(self._assets.of(name, table.path.stem))
+            for limit in config.limits:
+                table.column(limit)
+            out = self._out.asset(config.name) if self._out else None
+            self.machines[key] = name or config.name, RowReplay(config, self._model, at, out)
+        return self.machines[key][1]
+
+    def _with_source(self, config: AssetConfig) -> AssetConfig:
+        slowest_s = max(self._pace_s or 0, self._model.spec.pace_s or 0)
+        max_age_s = max(TableSettings().max_age, PACES_TO_STALE * slowest_s)
+        # A gateway that polls every second is not stale between the rows of an hourly export.
+        source = TableSettings(max_age=max(stated_max_age_s(config) or 0, max_age_s))
+        return config.model_copy(update={"source": (source,)})
+
+
+def _oldest_parts(path: Path, reading: ReadOptions) -> Iterator[Table]:
+    parts = read_parts(path, reading, _PART_CELLS)
+    first = next(parts)
+    if oldest_first(first).step < 0 and next(parts, None):
+        return iter([read_table(path, reading)])
+    return chain([first], parts)
+
+
+def _values(columns: list[Column], rows: NDArray[np.intp], at: int) -> dict[str, object]:
+    row, found = rows[at], dict[str, object]()
+    for column in columns:
+        value = column.values.item(row)
+        if column.kind == "category":
+            value = column.categories[value] if value >= 0 else None
+        found[column.name] = value if value == value else None
+    return found
