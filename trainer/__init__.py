@@ -22,6 +22,7 @@ _HOMES = {
     "predict": "trainer.inference",
     "evaluate": "trainer.inference",
     "retrain": "trainer.retraining",
+    "field_report": "trainer.outlook.report",
 }
 __all__ = list(_HOMES)
 

@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, replay, valve
+from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, replay, report, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,6 +32,7 @@ for command in (
     bundles.predict,
     bundles.evaluate,
     replay.replay,
+    report.report,
     field.pull,
     field.capture,
     field.retrain,

@@ -170,6 +170,14 @@ class FieldFolder:
         else:
             require_format(json.loads(marker.read_bytes())["format"], FIELD_FORMAT, path)
 
+    @classmethod
+    def existing(cls, path: Path) -> "FieldFolder":
+        """For reading, which must not make a field folder of any other."""
+        if not (path / _FORMAT_FILE).is_file():
+            remedy = "name the one that pull or replay was given as --out"
+            raise ValvewatchError(f"{path} is no field folder: it has no {_FORMAT_FILE}; {remedy}")
+        return cls(path)
+
     def mark_format(self) -> None:
         """Call before adding captures. Those of version 1 stay as they are, beside the new."""
         write_atomically(self.path / _FORMAT_FILE, json.dumps({"format": FIELD_FORMAT}).encode())

@@ -25,7 +25,7 @@ _SURE = 0.8  # the chance of wear, against all other accounts together
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _YEAR_S = 365.25 * DAY_S
 # The chances of no season, a small one, and one that can reach the limit.
-_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.6, 0.3, 0.1]), np.array([0.89, 0.105, 0.005])
+_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.6, 0.25, 0.15]), np.array([0.8, 0.19, 0.01])
 _AHEAD = np.append(0, np.geomspace(1e-3, 10, 80))  # in spans of the history
 _BAND_POINTS = 48
 

@@ -32,17 +32,29 @@ class Outlook:
 
     @property
     def dates(self) -> str:
-        own = self.forecast
-        return wording.dates(own.early_s, own.late_s, own.likely_s - self.course.time_s[-1])
+        return wording.dates(self.forecast.early_s, self.forecast.late_s, self._wait_s)
+
+    @property
+    def likely(self) -> str:
+        return wording.date(self.forecast.likely_s, self._wait_s)
+
+    @property
+    def _wait_s(self) -> float:
+        return float(self.forecast.late_s - self.course.time_s[-1])
+
+    @property
+    def way(self) -> str:
+        way = "rising" if self.forecast.level.is_high else "falling"
+        return f"{way} ever faster" if self.forecast.is_accelerating else way
+
+    @property
+    def limit(self) -> str:
+        level = self.forecast.level
+        return f"{wording.amount(level.value, self.quantity.unit)} ({level.severity})"
 
     @property
     def text(self) -> str:
-        level = self.forecast.level
-        way = (
-            "rising" if level.is_high else "falling"
-        ) + " ever faster" * self.forecast.is_accelerating
-        limit = f"its {level.severity} limit of {wording.amount(level.value, self.quantity.unit)}"
-        return f"{title(self.quantity)} is {way}, and should reach {limit} in {self.dates}"
+        return f"{title(self.quantity)} should reach {self.limit}: {self.dates}"
 
 
 @dataclass(frozen=True)
@@ -139,7 +151,7 @@ def _reason(history: History, severity: int, alarms: list[Event], outlooks: list
     if severity:
         return f"its last diagnoses are all {SEVERITY_NAMES[severity]} or worse, with no such alarm"
     if outlooks:
-        return f"no alarm yet, but {outlooks[0].text}"
+        return f"no alarm yet, but {title(outlooks[0].quantity)} is {outlooks[0].way}"
     return "no alarm" if history.span_s else "no diagnosis has been pulled"
 
 
@@ -158,22 +170,21 @@ def _outlooks(history: History) -> tuple[list[Outlook], NoForecast]:
 def _followed(history: History) -> Iterable[tuple[Course, bool]]:
     """The courses to forecast, and whether load and weather are allowed for in each."""
     residuals = {key[0]: own for key, own in history.courses.items() if key[1] == RESIDUAL}
+    # A given column is one without a residual. With none, the season shows in the residuals.
+    columns = {subject for subject, measure in history.courses if measure == VALUE}
+    is_given = not residuals or bool(columns - set(residuals))
     for (subject, measure), course in history.courses.items():
-        if not course.quantity.levels or not _is_current(course):
+        if not (course.quantity.levels and _is_current(course)):
             continue
-        # The residuals say the same as the largest of them does, and keep their sign.
-        if measure == DEVIATION and any(own.time_s is course.time_s for own in residuals.values()):
-            continue
-        residual = residuals.get(subject)
-        if (
-            measure == VALUE
-            and residual
-            and residual.time_s is course.time_s
-            and _is_current(residual)
-        ):
-            yield from ((own, True) for own in _at_recent_peak(course, residual))
-        else:
-            yield course, measure in (RESIDUAL, DEVIATION)
+        alike = {name: own for name, own in residuals.items() if own.time_s is course.time_s}
+        if measure == VALUE and subject in alike and _is_current(alike[subject]):
+            yield from ((own, is_given) for own in _at_recent_peak(course, alike[subject]))
+        elif measure == RESIDUAL:
+            yield course, is_given
+        elif measure != DEVIATION:
+            yield course, False
+        elif not alike:  # residuals say all that the largest of them does, and keep their sign
+            yield course, is_given
 
 
 def _is_current(course: Course) -> bool:

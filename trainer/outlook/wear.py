@@ -35,7 +35,7 @@ _UNEVEN = list(product((1.0, 0.4, 0.1), (15.0, 150.0, 1500.0)))
 _UNEVEN_PRIOR = 0.15
 # Deviations of the coefficients of a yearly wave and of a run-in: for neither, a small season, a
 # large one, and a run-in.
-_BACKGROUNDS = np.array([[0, 0], [0.15, 0], [0.6, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
+_BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.5, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
 _RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
 _FREE = 10.0  # the deviation of a coefficient about which nothing is known
 _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
