@@ -1,9 +1,18 @@
-"""Synthetic histories of one quantity, healthy at 0 and with a limit at 1, for the forecasts."""
+"""Synthetic histories for the forecasts: of one quantity, and of a field of assets."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
+
+from edge.basics.clock import Clock
+from edge.domain.messages import SEVERITIES, Alarm
+from edge.domain.summaries import DEVIATION, RESIDUAL, SEVERITY, VALUE, Level, Summaries, Tracked
+from edge.domain.symptoms import grades
+from trainer.field.folder import FieldFolder
+from trainer.field.history import add_messages
+from trainer.field.hours import add_hours
 
 DAY_S, START_S = 86400.0, 1.7e9
 WEARING = ("linear", "quadratic", "exponential", "uneven", "repaired", "in a season")
@@ -17,8 +26,9 @@ class Simulated(NamedTuple):
 
 
 def simulate(kind: str, rng: np.random.Generator, days: float | None = None) -> Simulated:
-    """Two months to two years of hours or days. Half have gaps, half a daily cycle, a third spikes.
+    """Healthy is 0 and the limit 1.
 
+    Two months to two years of hours or days. Half have gaps, half a daily cycle, a third spikes.
     Noise is 2% to 15% of the limit, and up to 70% of its variance wanders over 2 hours to 4 days.
     Wear begins in the first 70% of the history, and has come 35% to 85% of the way.
     """
@@ -72,3 +82,51 @@ def simulate(kind: str, rng: np.random.Generator, days: float | None = None) -> 
     for start in rng.integers(0, 0.9 * count, rng.choice([0, 3])):
         values[start : start + rng.integers(count // 15)] = np.nan
     return Simulated(START_S + day[:count] * DAY_S, values, START_S + true_day * DAY_S)
+
+
+def fill_field(path: Path, assets: int, worn: float, columns: int = 16, days: int = 365) -> None:
+    """Hours of each column's value and residual, beside three given columns.
+
+    The share `worn` of the assets have one column that wears, to as much as 20 deviations.
+    """
+    field, rng, steps = FieldFolder(path), np.random.default_rng(0), (4.5, 9.0, 18.0)
+    day = np.arange(days * 24) / 24
+    time_s = START_S + day * DAY_S
+    high = tuple(Level(value=v, severity=s) for v, s in zip(steps, SEVERITIES[1:], strict=True))
+    low = tuple(Level(value=-own.value, severity=own.severity, is_high=False) for own in high)
+    names = [f"temp_{number}" for number in range(columns)]
+    quantities = (
+        Tracked(subject="", measure=SEVERITY),
+        Tracked(subject="", measure=DEVIATION, levels=high),
+        *(Tracked(subject=name, measure=VALUE) for name in ("load", "ambient", "inlet")),
+        *(Tracked(subject=name, measure=VALUE, unit="°C") for name in names),
+        *(Tracked(subject=name, measure=RESIDUAL, unit="K", levels=high + low) for name in names),
+    )
+    for number in range(assets):
+        given = np.sin(2 * np.pi * day / [[1], [365], [365]]) + rng.normal(0, 0.2, (3, len(day)))
+        white, kicks = rng.normal(size=(2, columns, len(day)))
+        residuals = 0.8 * white + 0.4 * lfilter([0.2], [1, -0.98], kicks)
+        if number < worn * assets:
+            onset = rng.uniform(0, 0.8)
+            wear = (np.maximum(day / days - onset, 0) / (1 - onset)) ** rng.choice([1, 2])
+            residuals[0] += rng.uniform(2, 20) * wear
+        deviation = np.abs(residuals).max(axis=0)
+        values = 50 + 5 * given.sum(axis=0) + residuals
+        means = np.vstack([grades(deviation, steps), deviation, given, values, residuals]).T
+        figures = (means[:, None] + np.array([[0], [-0.1], [0.1]])).astype(np.float32)
+        figures[:, :, 0] = means[:, :1]
+        seconds = np.tile([3600.0, 0.0], (len(day), 1))
+        folder = field.asset("station/gateway", name := f"valve-{number + 1:03}")
+        add_hours(folder, [Summaries(quantities, time_s, np.full(len(day), 60), seconds, figures)])
+        alarms = []
+        for seq, level in enumerate(own for own in high if residuals[0, -24:].mean() > own.value):
+            at = Clock(lambda: 0).text(time_s[np.argmax(residuals[0] > level.value)])
+            alarms.append(
+                Alarm(
+                    seq=seq, time=at, since=at, asset=name, event="raised", active=True,
+                    alarm="unfamiliar", kind="machine", severity=level.severity,
+                    finding="above_expected", where=names[0],
+                    detail=f"{names[0]} is {level.value} K above the value expected at this load",
+                )
+            )  # fmt: skip
+        add_messages(lambda _, folder=folder: folder, alarms)

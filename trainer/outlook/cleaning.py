@@ -1,4 +1,4 @@
-"""Takes out of a history what is not wear: spikes, the daily cycle, repairs and steps."""
+"""Takes out of a history what is not wear: spikes, repairs and steps."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,7 @@ DAY_S = 86400.0
 _SPIKE = 5.0  # deviations from the running median
 _JUMP = 6.0  # deviations; chance gives 4 somewhere in a year of days
 _JUMP_BLOCKS = (2, 5, 12)  # short ones find a large jump soon, and long ones a small jump
-_FEWEST_CYCLES = 3
-_CYCLE_SHARE = 0.1  # of the variance within a day; chance explains less
+_FEWEST_BENDS = 12
 
 
 class Blocks(NamedTuple):
@@ -69,17 +68,22 @@ def without_spikes(values: Doubles) -> Doubles:
     return np.where(np.abs(values - usual) > _SPIKE * noise, usual, values)
 
 
-def daily_cycle(time_s: Doubles, values: Doubles) -> Doubles:
-    """What the time of day adds to each value, by two harmonics. Zero if there is no cycle."""
-    first = firsts(time_s, np.arange(0, time_s[-1] - time_s[0], DAY_S))
-    if len(first) < _FEWEST_CYCLES or len(values) < 4 * len(first):
-        return np.zeros_like(values)
-    within_day = values - np.interp(time_s, means(time_s, first), means(values, first))
-    angles = np.outer([1, 2], 2 * np.pi * (time_s / DAY_S % 1)).astype(np.float32)
-    waves = np.vstack([np.cos(angles), np.sin(angles)]).astype(float)
-    waves -= waves.mean(axis=1, keepdims=True)
-    cycle = np.linalg.lstsq(waves @ waves.T, waves @ within_day, rcond=1e-4)[0] @ waves
-    return np.asarray(cycle * (cycle.var() > _CYCLE_SHARE * within_day.var()))
+def noise_profile(values: Doubles) -> Doubles:
+    """How noisy each value is beside the others, about 1. Noise often grows with wear.
+
+    It is measured over the older half, the next quarter and so on, and drawn towards 1 as far as
+    their differences could be chance.
+    """
+    bends = np.abs(np.diff(values, 2))
+    halvings = np.arange(min(np.log2(len(bends) / _FEWEST_BENDS), 6))
+    if len(halvings) < 2 or not bends.any():
+        return np.ones_like(values)
+    first = (len(bends) * (1 - 0.5**halvings)).astype(np.intp)
+    counts, logs = sizes(first, len(bends)), np.log(means(bends, first) / bends.mean() + 0.1)
+    logs -= logs @ counts / len(bends)
+    real = max(np.mean(logs**2 - 2 / counts), 0)  # by chance, a log's variance is under 2 / count
+    drawn = logs * real / (real + 2 / counts)
+    return np.asarray(np.exp(np.interp(np.arange(len(values)), first + counts / 2, drawn)))
 
 
 def jumps(values: Doubles, blocks: Blocks) -> list[Jump]:
@@ -89,7 +93,7 @@ def jumps(values: Doubles, blocks: Blocks) -> list[Jump]:
     twice what the outer pairs do. Wear changes all three pairs alike, however fast it is.
     """
     found: dict[int, Jump] = {}  # by block
-    sums = np.append(0, blocks.mean.cumsum())
+    sums, profile = np.append(0, blocks.mean.cumsum()), noise_profile(blocks.mean)
     for width in _JUMP_BLOCKS:
         if len(blocks.mean) < 8 * width:
             break
@@ -99,7 +103,8 @@ def jumps(values: Doubles, blocks: Blocks) -> list[Jump]:
         before, after = sign * padded[: -2 * width], sign * padded[2 * width :]
         # A fall counts at once. A rise at the very end may yet be the start of wear.
         after = np.where(np.isnan(after), np.where(sign > 0, np.inf, 0), after)
-        noise = scatter(change[width:] - change[:-width]) / 3**0.5
+        local = profile[width : width + len(change)]
+        noise = local * scatter((change[width:] - change[:-width]) / local[width:]) / 3**0.5
         excess = np.abs(change) - 2 * np.fmax(np.fmax(before, after), 0) - _JUMP * noise
         for position in sorted(np.flatnonzero(excess > 0), key=lambda own: -abs(change[own])):
             if all(abs(position + width - other) > width for other in found):

@@ -13,11 +13,11 @@ from trainer.outlook.cleaning import (
     DAY_S,
     Blocks,
     Doubles,
-    daily_cycle,
     jumps,
     quantile,
     without_spikes,
 )
+from trainer.outlook.load import at_high_load
 
 _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
@@ -57,19 +57,26 @@ class Forecast:
     value: float  # of the trend, at the end of the history
     is_accelerating: bool
     band: Band
+    time_s: Doubles  # of the history
+    values: Doubles  # of the history as it was fitted: without spikes, and perhaps at high load
+    is_at_high_load: bool
 
 
 def forecast(
-    time_s: ArrayLike, values: ArrayLike, levels: Sequence[Level], is_explained: bool = False
+    time_s: ArrayLike,
+    values: ArrayLike,
+    levels: Sequence[Level],
+    is_explained: bool = False,
+    conditions: Sequence[ArrayLike] = (),
 ) -> Forecast | NoForecast:
-    """Times rise, and NaN is a gap. Where there is a daily cycle, its peak counts.
+    """Times rise, and NaN is a gap.
 
     `is_explained` says that load and weather have been allowed for, as in a residual. Otherwise
-    it takes more to tell a rise from the spring.
+    it takes more to tell a rise from the spring. `conditions` are figures such as the load, at
+    the same times. Where they or the time of day move the values, a high day's peak counts.
     """
-    time_s, values = np.asarray(time_s, float), np.asarray(values, float)
-    if not (known := np.isfinite(values)).all():
-        time_s, values = time_s[known], values[known]
+    known = np.isfinite(values)
+    time_s, values = np.asarray(time_s, float)[known], np.asarray(values, float)[known]
     if len(values) < _FEWEST_BLOCKS or time_s[-1] <= time_s[0]:
         return NoForecast.TOO_LITTLE_HISTORY
     blocks, found = Blocks.of(time_s, values), list[Forecast | NoForecast]()
@@ -79,7 +86,8 @@ def forecast(
         side = [level for level in levels if level.is_high == (sign > 0)]
         side.sort(key=lambda level: sign * level.value)
         if side and _has_come_far(sign * blocks.mean, [sign * level.value for level in side]):
-            found.append(_rising(time_s, sign * values, side, is_explained))
+            given = np.array(conditions, float).reshape(-1, len(known))[:, known]
+            found.append(_rising(time_s, sign * values, given, side, is_explained))
     dated = [own for own in found if isinstance(own, Forecast)]
     undated = (own for own in found if own is not NoForecast.NO_TREND)
     return min(dated, key=lambda own: own.likely_s, default=next(undated, NoForecast.NO_TREND))
@@ -87,23 +95,27 @@ def forecast(
 
 def _has_come_far(blocks: Doubles, limits: Sequence[float]) -> bool:
     """This cheap test spares most healthy quantities the fit."""
-    start, now = quantile(blocks, 0.1), blocks[-1]
+    start, now = quantile(blocks, 0.1), max(blocks[-1], blocks[-7:].mean())
     limit = next((own for own in limits if own > now), now)
     return bool(now - start >= _LEAST_WAY * (limit - start))
 
 
 def _rising(
-    time_s: Doubles, values: Doubles, levels: Sequence[Level], is_explained: bool
+    time_s: Doubles,
+    values: Doubles,
+    conditions: Doubles,
+    levels: Sequence[Level],
+    is_explained: bool,
 ) -> Forecast | NoForecast:
     """For values that were mirrored if `levels` are low ones, which come nearest first."""
     sign = 1 if levels[0].is_high else -1
     limits = np.array([sign * level.value for level in levels])
-    cycle = daily_cycle(time_s, values)
-    values = without_spikes(values - cycle) + cycle.max()
-    found = jumps(values, Blocks.of(time_s, values))
+    loaded = at_high_load(time_s, values, conditions)
+    whole_s, whole = time_s, without_spikes(values if loaded is None else loaded)
+    found = jumps(whole, Blocks.of(whole_s, whole))
     repaired = max((jump.at for jump in found if not jump.is_rise), default=0)
     steps_s = time_s[[jump.at for jump in found if jump.at > repaired]]
-    time_s, values = time_s[repaired:], values[repaired:]
+    time_s, values = whole_s[repaired:], whole[repaired:]
     now_s, span_s = time_s[-1], time_s[-1] - time_s[0]
     if not span_s or len(blocks := Blocks.of(time_s, values).mean) < _FEWEST_BLOCKS:
         return NoForecast.TOO_LITTLE_HISTORY
@@ -141,6 +153,9 @@ def _rising(
         value=float(sign * now),
         is_accelerating=bool(np.mean(futures.curves.kind == wear.STRAIGHT) < 1 - _SURE),
         band=Band(now_s + span_s * shown, *band),
+        time_s=whole_s,
+        values=sign * whole,
+        is_at_high_load=loaded is not None,
     )
 
 

@@ -16,6 +16,7 @@ from trainer.field import history as pulled
 from trainer.field.folder import AssetFolder
 from trainer.field.hours import Hours, read_hours
 from trainer.outlook.cleaning import Doubles
+from trainer.outlook.wording import SEVERITY_NAMES
 
 _FEW_HOURS = 200  # with fewer, single diagnoses are followed where there are more of them
 _MOST_POINTS = 10_000
@@ -43,6 +44,11 @@ class Event(NamedTuple):
     finding: str | None
     where: str | None
     model: str | None
+
+    @property
+    def grade(self) -> int:
+        """The severity as a number."""
+        return SEVERITY_NAMES.index(self.severity) if self.severity in SEVERITY_NAMES else 0
 
 
 class Coverage(NamedTuple):

@@ -14,7 +14,7 @@ from trainer.outlook import wording
 from trainer.outlook.cleaning import DAY_S, firsts, means
 from trainer.outlook.forecast import Forecast
 from trainer.outlook.history import Course, title
-from trainer.outlook.ranking import cause, severity_of
+from trainer.outlook.ranking import cause
 from trainer.outlook.report import AssetReport, Due, Report
 from trainer.report.page import write_page
 from trainer.report.plots import label, plot
@@ -42,7 +42,6 @@ def write_report(report: Report, path: Path) -> None:
         wording=wording,
         title_of=title,
         cause=cause,
-        severity_of=severity_of,
         names=_names,
         sketch=_sketch,
     )
@@ -57,15 +56,15 @@ def _verdict(report: Report) -> Verdict:
     assets, total = report.assets, len(report.assets)
     urgent = [own.name for own in assets if own.standing.severity >= HIGH]
     planned = [own.name for own in assets if own.standing.severity == MEDIUM]
-    if count := len(urgent + planned):
-        share = f"{count} of {total} assets {'needs' if count == 1 else 'need'} attention. "
+    count, first = len(urgent + planned), assets[0].name
+    if total == 1:
+        text = f"{first} needs attention." if count else f"{first} has no alarm that needs action."
+    elif count:
         text = (
-            f"{share}Look at {assets[0].name} first."
-            if total > 1
-            else f"{assets[0].name} needs attention."
+            f"{count} of {total} assets need{'s' * (count == 1)} attention. Look at {first} first."
         )
     else:
-        text = f"{'No asset has an' if total > 1 else f'{assets[0].name} has no'} alarm that needs action."
+        text = "No asset has an alarm that needs action."
     rising = [own for own in assets if own.standing.outlooks]
     lists = {"Act now or soon": urgent, "Plan an inspection": planned}
     if report.until_s is None:
@@ -126,7 +125,12 @@ def _course_plot(
     time_s, values = means(time_s, first), means(values, first)
     gaps = np.flatnonzero(_are_gaps(time_s)) + 1
     drawn = _dates(np.insert(time_s, gaps, time_s[gaps])), np.insert(values, gaps, np.nan)
-    axes.plot(*drawn, color="#1c2733", linewidth=0.8, label="measured")
+    axes.plot(
+        *drawn,
+        color="#1c2733",
+        linewidth=0.8,
+        label="at high load" if forecast and forecast.is_at_high_load else "measured",
+    )
     low, high, end_s = values.min(), values.max(), time_s[-1]
     if forecast:
         band, limit, end_s = forecast.band, forecast.level.value, forecast.late_s

@@ -8,7 +8,7 @@ import numpy as np
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Tracked
 from trainer.outlook.cleaning import DAY_S, quantile
 from trainer.outlook.history import Course, Event, History
-from trainer.outlook.ranking import active_alarms, severity_of
+from trainer.outlook.ranking import active_alarms
 
 _END_SHARE, _LONGEST_END_S = 0.05, 7 * DAY_S  # of a period, for its first and last level
 _MATERIAL_SHARE = 0.5  # of the first limit, or of the level where there is none
@@ -44,7 +44,7 @@ class Period:
 
     @property
     def gravest(self) -> Event | None:
-        return max(self.raised, key=severity_of, default=None)
+        return max(self.raised, key=lambda event: event.grade, default=None)
 
 
 def period_of(history: History, from_s: float) -> Period:
@@ -60,7 +60,7 @@ def period_of(history: History, from_s: float) -> Period:
     gaps_s -= np.maximum(spoken_s[spoken_s > 0][1:], spoken_s[spoken_s > 0][:-1])
     changes = (_change(own, from_s) for own in _compared(history))
     return Period(
-        first_severity=max(map(severity_of, before), default=0),
+        first_severity=max((event.grade for event in before), default=0),
         raised=tuple(event for event in within if event.event == "raised"),
         actions=tuple(event for event in within if event.event in ("model", "shelved")),
         alarm_s=_alarm_s(before, within, from_s, history.span_s[1] if history.span_s else from_s),

@@ -6,55 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Tracked
 from trainer.field.folder import FieldFolder
-from trainer.outlook import wording
-from trainer.outlook.cleaning import DAY_S, Doubles, firsts, means, quantile
-from trainer.outlook.forecast import Forecast, NoForecast, forecast
+from trainer.outlook.cleaning import Doubles, firsts, means
+from trainer.outlook.forecast import NoForecast
 from trainer.outlook.history import Course, Event, History, read_history, title
+from trainer.outlook.outlooks import Outlook, outlooks
 from trainer.outlook.wording import SEVERITY_NAMES
 
 _SKETCH_POINTS = 60
-_RECENT_S = 28 * DAY_S  # whose loads and weather are taken to go on
-_CURRENT = 0.1  # a quantity that has had no value for this share of its history has ended
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """One quantity's forecast, with the course that it was made from."""
-
-    course: Course
-    forecast: Forecast
-
-    @property
-    def quantity(self) -> Tracked:
-        return self.course.quantity
-
-    @property
-    def dates(self) -> str:
-        return wording.dates(self.forecast.early_s, self.forecast.late_s, self._wait_s)
-
-    @property
-    def likely(self) -> str:
-        return wording.date(self.forecast.likely_s, self._wait_s)
-
-    @property
-    def _wait_s(self) -> float:
-        return float(self.forecast.late_s - self.course.time_s[-1])
-
-    @property
-    def way(self) -> str:
-        way = "rising" if self.forecast.level.is_high else "falling"
-        return f"{way} ever faster" if self.forecast.is_accelerating else way
-
-    @property
-    def limit(self) -> str:
-        level = self.forecast.level
-        return f"{wording.amount(level.value, self.quantity.unit)} ({level.severity})"
-
-    @property
-    def text(self) -> str:
-        return f"{title(self.quantity)} should reach {self.limit}: {self.dates}"
 
 
 @dataclass(frozen=True)
@@ -100,14 +59,15 @@ def ranked(standings: Iterable[Standing]) -> list[Standing]:
 
 def standing(address: str, asset: str, history: History) -> Standing:
     alarms = active_alarms(history.events)
-    severity = max([history.lasting_severity, *map(severity_of, alarms)])
-    outlooks, no_forecast = _outlooks(history)
+    severity = max([history.lasting_severity, *(alarm.grade for alarm in alarms)])
+    found = outlooks(history, alarms)
     # A limit that would raise the severity matters more than one that would not.
-    outlooks.sort(
+    ahead = sorted(
+        [] if isinstance(found, NoForecast) else found,
         key=lambda own: (
             SEVERITY_NAMES.index(own.forecast.level.severity) <= severity,
             own.forecast.likely_s,
-        )
+        ),
     )
     sketch = _sketch(history.deviation)
     models = [event.model for event in history.events if event.event == "model"]
@@ -115,10 +75,10 @@ def standing(address: str, asset: str, history: History) -> Standing:
         address=address,
         asset=asset,
         severity=severity,
-        reason=_reason(history, severity, alarms, outlooks),
+        reason=_reason(history, severity, alarms, ahead),
         alarms=tuple(alarms),
-        outlooks=tuple(outlooks),
-        no_forecast=None if outlooks else no_forecast,
+        outlooks=tuple(ahead),
+        no_forecast=found if isinstance(found, NoForecast) else None,
         growth=_growth(sketch),
         sketch=sketch,
         model=models[-1] if models else None,
@@ -126,14 +86,10 @@ def standing(address: str, asset: str, history: History) -> Standing:
     )
 
 
-def severity_of(event: Event) -> int:
-    return SEVERITY_NAMES.index(event.severity) if event.severity in SEVERITY_NAMES else 0
-
-
 def active_alarms(events: Iterable[Event]) -> list[Event]:
     last = {event.alarm: event for event in events if event.event in ("raised", "cleared")}
     active = [event for event in last.values() if event.event == "raised"]
-    return sorted(active, key=lambda own: (-severity_of(own), own.kind == "instrument"))
+    return sorted(active, key=lambda own: (-own.grade, own.kind == "instrument"))
 
 
 def cause(alarm: Event) -> str:
@@ -145,68 +101,14 @@ def cause(alarm: Event) -> str:
     return alarm.detail or alarm.alarm or ""
 
 
-def _reason(history: History, severity: int, alarms: list[Event], outlooks: list[Outlook]) -> str:
-    if alarms and severity_of(alarms[0]) == severity:
+def _reason(history: History, severity: int, alarms: list[Event], ahead: list[Outlook]) -> str:
+    if alarms and alarms[0].grade == severity:
         return cause(alarms[0])
     if severity:
         return f"its last diagnoses are all {SEVERITY_NAMES[severity]} or worse, with no such alarm"
-    if outlooks:
-        return f"no alarm yet, but {title(outlooks[0].quantity)} is {outlooks[0].way}"
+    if ahead:
+        return f"no alarm yet, but {title(ahead[0].quantity)} is {ahead[0].way}"
     return "no alarm" if history.span_s else "no diagnosis has been pulled"
-
-
-def _outlooks(history: History) -> tuple[list[Outlook], NoForecast]:
-    found, reasons = [], set[NoForecast]()
-    for course, is_explained in _followed(history):
-        result = forecast(course.time_s, course.values, course.quantity.levels, is_explained)
-        if isinstance(result, Forecast):
-            found.append(Outlook(course, result))
-        else:
-            reasons.add(result)
-    telling = (own for own in (NoForecast.PAST_LIMITS, NoForecast.NO_TREND) if own in reasons)
-    return found, next(telling, NoForecast.TOO_LITTLE_HISTORY)
-
-
-def _followed(history: History) -> Iterable[tuple[Course, bool]]:
-    """The courses to forecast, and whether load and weather are allowed for in each."""
-    residuals = {key[0]: own for key, own in history.courses.items() if key[1] == RESIDUAL}
-    # A given column is one without a residual. With none, the season shows in the residuals.
-    columns = {subject for subject, measure in history.courses if measure == VALUE}
-    is_given = not residuals or bool(columns - set(residuals))
-    for (subject, measure), course in history.courses.items():
-        if not (course.quantity.levels and _is_current(course)):
-            continue
-        alike = {name: own for name, own in residuals.items() if own.time_s is course.time_s}
-        if measure == VALUE and subject in alike and _is_current(alike[subject]):
-            yield from ((own, is_given) for own in _at_recent_peak(course, alike[subject]))
-        elif measure == RESIDUAL:
-            yield course, is_given
-        elif measure != DEVIATION:
-            yield course, False
-        elif not alike:  # residuals say all that the largest of them does, and keep their sign
-            yield course, is_given
-
-
-def _is_current(course: Course) -> bool:
-    time_s = course.time_s
-    if not len(time_s):
-        return False
-    recent = np.searchsorted(time_s, time_s[-1] - _CURRENT * (time_s[-1] - time_s[0]))
-    return bool(np.isfinite(course.values[recent:]).any())
-
-
-def _at_recent_peak(value: Course, residual: Course) -> Iterable[Course]:
-    """What a column would have read at the usual daily extreme of recent load and weather."""
-    expected = (value.values - residual.values).astype(float)
-    if not (known := np.isfinite(expected)).any():
-        return
-    time_s = value.time_s[known]
-    days = firsts(time_s, np.arange(0, _RECENT_S + 1, DAY_S))
-    for is_high, extreme in ((True, np.maximum), (False, np.minimum)):
-        if levels := tuple(own for own in value.quantity.levels if own.is_high == is_high):
-            peak = quantile(extreme.reduceat(expected[known], days), 0.5)
-            quantity = value.quantity.model_copy(update={"levels": levels})
-            yield Course(quantity, value.time_s, residual.values + peak)
 
 
 def _sketch(course: Course | None) -> Course | None:

@@ -14,8 +14,9 @@ from trainer.field.folder import FieldFolder
 from trainer.outlook import wording
 from trainer.outlook.history import Course, read_history, title
 from trainer.outlook.inspection import Inspection, inspection
+from trainer.outlook.outlooks import Outlook
 from trainer.outlook.period import Period, period_of
-from trainer.outlook.ranking import Outlook, Standing, standing
+from trainer.outlook.ranking import Standing, standing
 from trainer.outlook.siblings import Siblings, siblings
 from trainer.outlook.wording import SEVERITY_NAMES
 

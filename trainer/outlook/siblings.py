@@ -31,10 +31,16 @@ class Comparison:
         found = (own for own in self.readings if own.is_apart)
         return sorted(found, key=lambda own: -abs(own.value - self.median))
 
+    @property
+    def scale(self) -> float:
+        """The size of the figures, which sets their digits."""
+        least = material(self.quantity, self.median)
+        return max([abs(own.value) for own in self.readings] + [least] * (least < np.inf))
+
     def place(self, reading: Reading) -> float:
-        """From 0 for the lowest to 100 for the highest."""
+        """From 0 to 100. Figures that hardly differ stay together."""
         low, high = self.readings[0].value, self.readings[-1].value
-        return 100 * (reading.value - low) / (high - low) if high > low else 50
+        return 50 + 100 * (reading.value - (low + high) / 2) / (max(high - low, self.scale) or 1)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from trainer.outlook.cleaning import Doubles, firsts, means, sizes
+from trainer.outlook.cleaning import Doubles, firsts, means, noise_profile, sizes
 
 STRAIGHT, POWER, EXPONENTIAL, SETTLING = range(4)
 # Before the evidence: most histories are flat, and wear is as often straight as not.
@@ -137,7 +137,10 @@ def futures(
     # Two points a deviation from the middle give a bin's mean of any parabola exactly.
     spread = np.sqrt(np.maximum(means(time**2, first) - middle**2, 0))
     points = np.append(middle - spread, middle + spread)
-    noises = _noises(time, first, binned, means(_terms(time, steps, year), first), season_prior)
+    terms, profile = (
+        means(own, first) for own in (_terms(time, steps, year), noise_profile(values))
+    )
+    noises = _noises(time, first, binned, profile, terms, season_prior)
 
     def in_bins(curves: Curves) -> Doubles:
         return np.asarray(curves.at(points).reshape(len(curves.kind), 2, -1).mean(axis=1))
@@ -197,13 +200,19 @@ def _fit(noises: Noises, curves: Curves, shapes: Doubles, binned: Doubles) -> Fi
 
 
 def _noises(
-    time: Doubles, first: NDArray[np.intp], binned: Doubles, terms: Doubles, season_prior: Doubles
+    time: Doubles,
+    first: NDArray[np.intp],
+    binned: Doubles,
+    profile: Doubles,
+    terms: Doubles,
+    season_prior: Doubles,
 ) -> Noises:
     counts = sizes(first, len(time))
     white = np.diag(np.median(counts) / counts)
     lag, variance = np.array(_WANDERS).T[:, :, None, None]
     start, stop = time[first], time[first + counts - 1]
     steady = (white + variance * _wander(start, stop, lag)) / (1 + variance)
+    steady *= np.outer(profile, profile)
     # Uneven wear is a random walk, taken back from now so that the constant is today's level.
     age, added = np.array(_UNEVEN).T[:, :, None, None]
     since = np.minimum(-(start + stop) / 2 / age, 1)

@@ -1,5 +1,6 @@
 """Times, spans and amounts as a manager reads them. Times are UTC."""
 
+import math
 from datetime import UTC, datetime
 
 import numpy as np
@@ -44,7 +45,8 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def amount(value: float, unit: str | None) -> str:
-    """To three significant digits."""
-    number = np.format_float_positional(value + 0.0, 3, fractional=False, trim="-")
+def amount(value: float, unit: str | None, scale: float = 0.0) -> str:
+    """To three significant digits of the value, or of `scale` if that is larger."""
+    decimals = 2 - math.floor(math.log10(max(abs(value), scale) or 1))
+    number = np.format_float_positional(round(value, max(decimals, 0)) + 0.0, trim="-")
     return f"{number} {unit or ''}".strip()
