@@ -15,6 +15,7 @@ from trainer.outlook.cleaning import (
     Doubles,
     jumps,
     quantile,
+    scatter,
     without_spikes,
 )
 from trainer.outlook.load import at_high_load
@@ -23,6 +24,7 @@ _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
 _SURE = 0.8  # the chance of wear, against all other accounts together
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
+_CLEAR = 3.5  # deviations above the lowest fifth, which noise alone is one time in 200
 _YEAR_S = 365.25 * DAY_S
 # The chances of no season, a small one, and one that can reach the limit.
 _SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.6, 0.25, 0.15]), np.array([0.8, 0.19, 0.01])
@@ -94,10 +96,20 @@ def forecast(
 
 
 def _has_come_far(blocks: Doubles, limits: Sequence[float]) -> bool:
-    """This cheap test spares most healthy quantities the fit."""
-    start, now = quantile(blocks, 0.1), max(blocks[-1], blocks[-7:].mean())
-    limit = next((own for own in limits if own > now), now)
-    return bool(now - start >= _LEAST_WAY * (limit - start))
+    """Whether the newest block, or mean of blocks, is well on its way and clear of the older noise.
+
+    This cheap test spares nearly all healthy quantities the fit.
+    """
+    for width in {1, min(len(blocks) // _FEWEST_BLOCKS, 8)}:
+        pooled = blocks[len(blocks) % width :].reshape(-1, width).mean(axis=1)
+        start, now = quantile(pooled, 0.2), pooled[-1]
+        limit = next((own for own in limits if own > now), now)
+        if now - start >= _LEAST_WAY * (limit - start):
+            older, apart = pooled[: len(pooled) * 2 // 3], len(pooled) // 32 + 1
+            changes = older[apart:] - older[:-apart]
+            if now == limit or now - start > _CLEAR * scatter(changes - changes.mean()) / 2**0.5:
+                return True
+    return False
 
 
 def _rising(

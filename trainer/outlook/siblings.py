@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Comparison:
         found = (own for own in self.readings if own.is_apart)
         return sorted(found, key=lambda own: -abs(own.value - self.median))
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The size of the figures, which sets their digits."""
         least = material(self.quantity, self.median)
