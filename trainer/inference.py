@@ -1,10 +1,10 @@
 """`predict` and `evaluate`: the gateway's own code, run on files."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from trainer.classes import class_indices, extend_classes, with_healthy_renamed
 from trainer.metrics import Rate, Scores, rate, score, score_lines
 from trainer.progress import say
 from trainer.pump.inference import diagnose_recording
-from trainer.readers import Entry, Table, is_manifest, read_manifest, read_table
+from trainer.readers import Entry, Table, is_manifest, lists_files, read_manifest, read_table
 from trainer.readers.options import AUTOMATIC, ReadOptions
 from trainer.spreadsheet import Cells, write_csv
 from trainer.valve.inference import diagnose_table
@@ -71,8 +71,41 @@ def open_model(bundle: Path | str, trusted_keys: Collection[str] = ()) -> Model:
 
 
 def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOMATIC) -> Verdicts:
-    """A verdict for each row of a table, or each whole window of a recording."""
-    return _diagnose(model, file if isinstance(file, Entry) else Entry(Path(file)), reading)[0]
+    """A verdict for each row of a table or whole window of a recording, or of a manifest's files.
+
+    What an `Entry` says of a manifest, such as a speed, holds for all its files.
+    """
+    given = file if isinstance(file, Entry) else Entry(Path(file))
+    if given.name:  # a manifest listed it
+        return _diagnose(model, given, reading)[0]
+    if isinstance(model, VibrationModel):
+        inputs = [channel.name for channel in model.spec.channels]
+    elif given.speed_rpm:
+        raise ValvewatchError("a speed is for recordings; leave it out for a valve model")
+    else:
+        inputs = list(cast(RowModel, model).columns.names)
+    if not lists_files(given.file, reading, inputs):
+        return _diagnose(model, given, reading)[0]
+    stated = {name: value for name, value in vars(given).items() if value and name != "file"}
+    parts = []
+    for entry in _existing(read_manifest(given.file, reading)):
+        found = _diagnose(model, replace(entry, **stated), reading)[0]
+        time = np.full(len(found), np.datetime64(entry.time, "us"))
+        file_names = np.full(len(found), entry.name, object)
+        parts.append(replace(found, time=time if found.time is None else found.time, file=file_names))
+    if not parts:
+        raise ValvewatchError(
+            f"{given.file} lists no file that exists; paths start at the manifest's folder"
+        )
+    return Verdicts.joined(parts)
+
+
+def _existing(entries: Iterable[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        if entry.file.exists():
+            yield entry
+        else:
+            say(f"Left out {entry.file}: it has no label, and does not exist")
 
 
 def _diagnose(model: Model, entry: Entry, reading: ReadOptions) -> tuple[Verdicts, Table | None]:
@@ -80,7 +113,8 @@ def _diagnose(model: Model, entry: Entry, reading: ReadOptions) -> tuple[Verdict
     if isinstance(model, VibrationModel):
         recording = entry.open(reading)
         _tell(recording.notes())
-        return diagnose_recording(model, recording, chosen=bool(entry.channels)), None
+        chosen = bool(entry.channels)
+        return diagnose_recording(model, recording, chosen, entry.speed_rpm, entry.time), None
     assert isinstance(model, RowModel)
     if entry.rate_hz or entry.channels or entry.scale:
         raise ValvewatchError(
@@ -131,10 +165,7 @@ def evaluate(
             labels = table.column(label).texts()
             return _evaluation(model, data, [diagnose_table(model, table)], labels)
     parts, labels = [], []
-    for entry in read_manifest(data, reading):
-        if not entry.file.exists():
-            say(f"Left out {entry.file}: it has no label, and does not exist")
-            continue
+    for entry in _existing(read_manifest(data, reading)):
         verdicts, rows = _diagnose(model, entry, reading)
         own = rows.find(label) if rows and entry.label is None else None
         parts.append(verdicts)

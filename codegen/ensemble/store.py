@@ -23,6 +23,7 @@ class Origin(Record):
     label: str
     group: str | None = None
     event: bool = False  # labelled in the field; never cut by a split
+    speed_rpm: float | None = None  # as stated
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One `[[asset]]` table."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -11,9 +12,10 @@ from pydantic import (
 
 from edge.basics.records import ConfigPath, Name, Record, Seconds
 from edge.domain.messages import Severity
-from edge.domain.observations import InputType
+from edge.domain.observations import FASTEST_RPM, InputType
 from edge.sources import source_settings
 from edge.sources.base import SignalSettings, SourceSettings
+from edge.valve.encoding import encode_number
 
 RUN_COLUMN = "running"
 _RESERVED = ("status", "cmd", "resend", "check")  # topic levels beside the assets'
@@ -74,6 +76,14 @@ class Running(Record):
         return self
 
 
+def _number_or_column(speed: Any) -> float | str | None:
+    if speed is None or (isinstance(speed, str) and math.isnan(encode_number(speed)) and speed):
+        return speed
+    if isinstance(speed, bool) or not 0 < (speed_rpm := encode_number(speed)) <= FASTEST_RPM:
+        raise ValueError("give a number of rpm above 0, or the name of a column that holds it")
+    return speed_rpm
+
+
 class AssetConfig(Record):
     name: Name
     bundle: ConfigPath | None = None
@@ -81,7 +91,7 @@ class AssetConfig(Record):
     source: tuple[AnySource, ...] = Field(min_length=1)
     running: Running | None = None
     group: str | None = None  # the machine whose offsets a model applies; by default `name`
-    speed_rpm: float | None = Field(default=None, gt=0, le=1e6)
+    speed_rpm: Annotated[float | str | None, PlainValidator(_number_or_column)] = None
     limits: dict[str, Limit] = {}
     alarms: AlarmTiming = AlarmTiming()
     captures: CaptureSettings = CaptureSettings()

@@ -42,6 +42,7 @@ class Judgement(Part):
     predicted: str | None = None
     quality: Quality
     deviation: float | None = None
+    speed_rpm: float | None = None
     motion: str = "unknown"
     conditions: tuple[str, ...] = ()  # the alarms whose condition was present, raised or not
 
@@ -58,6 +59,7 @@ class CaptureInfo(Record):
     alarms: tuple[str, ...] = ()  # those that prompted it
     rate_hz: float | None = Field(default=None, gt=0)  # None for rows
     channels: tuple[Channel, ...] = ()
+    speed_rpm: float | None = Field(default=None, gt=0)  # of the shaft, throughout the span
     diagnosis: Diagnosis | None  # from the span; in version 1, from when it was asked for
 
 

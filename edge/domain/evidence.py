@@ -86,6 +86,7 @@ class Quantity(NamedTuple):
 class Evidence(_Figures):
     symptoms: tuple[Symptom, ...] | None = _optional()  # the one to look at first leads
     unlearned: Unlearned | None = _optional()
+    speed_rpm: float | None = _optional()  # of the shaft: as stated, and refined from the signal
     channels: tuple[ChannelEvidence, ...] | None = _optional()
     columns: tuple[ColumnEvidence, ...] | None = _optional()
     members: tuple[MemberVote, ...] | None = _optional()

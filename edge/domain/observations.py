@@ -12,6 +12,7 @@ from edge.domain.channels import Channel
 
 T = TypeVar("T")
 MAX_COLUMNS = 2000
+FASTEST_RPM = 1e6
 
 
 class InputType(StrEnum):
@@ -26,6 +27,7 @@ class OperatingPoint:
     """What the machine is asked to do, which explains its input and is never its fault."""
 
     speed_rpm: float | None = None
+    changing_rpm: tuple[float, float] | None = None  # its least and most of late, unless steady
 
 
 @dataclass(frozen=True, slots=True)

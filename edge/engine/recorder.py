@@ -13,7 +13,7 @@ from edge.basics.clock import Clock
 from edge.domain.capture import Capture, CaptureInfo, Judged, Judgement, Reason
 from edge.domain.messages import Diagnosis
 from edge.engine.assessment import Motion
-from edge.engine.spans import choose_span
+from edge.engine.spans import at_one_speed, choose_span
 
 _RANK: Mapping[Reason, int] = {"schedule": 0, "request": 1, "unfamiliar": 2, "alarm": 3}
 
@@ -36,6 +36,7 @@ class RecordedVerdict(NamedTuple):
             stop=self.stop - first,
             judged=self.judged,
             deviation=self.deviation if math.isfinite(self.deviation) else None,
+            speed_rpm=self.diagnosis.evidence.speed_rpm,
             motion=self.motion.value,
             conditions=tuple(sorted(self.conditions)),
         )
@@ -131,9 +132,10 @@ class Recorder:
         self._open, count = None, stop - self._first
         verdicts = [outcome.judgement(self._first) for outcome in self._outcomes]
         judged: Judged
-        span, judged, diagnosis = (0, count), "unjudged", None
+        span, judged, diagnosis, speed_rpm = (0, count), "unjudged", None, None
         if verdicts:
             chosen = choose_span(verdicts, done.trigger, done.reason)
+            chosen, speed_rpm = at_one_speed(verdicts, chosen)
             shown = self._outcomes[min(max(done.trigger, chosen[0]), chosen[-1])]
             span = (verdicts[chosen[0]].start, verdicts[chosen[-1]].stop)
             judged, diagnosis = shown.judged, shown.diagnosis
@@ -146,6 +148,7 @@ class Recorder:
             span=span,
             judged=judged,
             alarms=tuple(sorted(done.alarms)),
+            speed_rpm=speed_rpm,
             diagnosis=diagnosis,
             **self._describe(),
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from statistics import median
 
 from edge.domain.capture import ROUTINE, RUNNING, Judged, Judgement, Reason
 from edge.domain.decision import Quality, Verdict
 from edge.engine.assessment import Motion
+from edge.pump.speed import SAME_SPEED
 
 
 def judged_as(verdict: Verdict, motion: Motion, has_cause: bool) -> Judged:
@@ -44,3 +46,17 @@ def choose_span(verdicts: Sequence[Judgement], trigger: int, reason: Reason) -> 
         # The window beside a change may hold its beginning, or its end.
         return range(span.start + (span.start > 0), span.stop - (span.stop < len(keys))) or span
     return span
+
+
+def at_one_speed(verdicts: Sequence[Judgement], span: range) -> tuple[range, float | None]:
+    """The longest part of `span` that one speed describes, and that speed if it is known."""
+    runs: list[tuple[int, list[float]]] = []
+    for index in span:
+        speed_rpm = verdicts[index].speed_rpm or 0.0
+        first_rpm = runs[-1][1][0] if runs else -1.0
+        if first_rpm / SAME_SPEED <= speed_rpm <= first_rpm * SAME_SPEED:
+            runs[-1][1].append(speed_rpm)
+        else:
+            runs.append((index, [speed_rpm]))
+    start, speeds = max(runs, key=lambda run: len(run[1]))
+    return range(start, start + len(speeds)), round(median(speeds), 1) or None

@@ -1,4 +1,4 @@
-"""Vibration as an engine's input. Rows beside it serve its limits."""
+"""Vibration as an engine's input. Rows beside it serve its limits, and tell its speed."""
 
 import json
 import math
@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
+from edge.basics.names import fold
 from edge.domain.channels import Channel, unit_factor
 from edge.domain.decision import NO_CLASS, Quality, Verdict
 from edge.domain.evidence import MEASURES, ChannelEvidence
-from edge.domain.observations import Delivery, Gap, Row, Samples
+from edge.domain.observations import FASTEST_RPM, Delivery, Gap, Row, Samples
 from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
 from edge.engine.feeds import Feed, newest_values
@@ -45,6 +46,7 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         if self._column_limits and not self._rows:
             choices = ", ".join(MEASURES)
             raise ValvewatchError(f"limits.{self._column_limits[0]}: choose among {choices}")
+        self._check_speed_column()
         self._gauge = MotionGauge(config.running.still_below if config.running else None)
         loop: list[int] = saved_state.load("loop", json.loads, [])
         self._loop = None if settings.repeats else LoopingBuffer(loop)
@@ -52,6 +54,7 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self.rate = RateCheck(self.rate_hz, wrong_hz) if settings.real_time else None
         self._filling_s = self._unjudged_s = 0.0  # spent since the last window, and assessment
         self._shadow: Verdict | None = None
+        self._speed_rpm: float | None = None
         self._window_start = 0
         self._window_at = -math.inf
         self.recorder = Recorder(
@@ -118,11 +121,30 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
             )
         return rows
 
+    def _check_speed_column(self) -> None:
+        """Some sources do not tell their columns before they deliver."""
+        if not isinstance(name := self.config.speed_rpm, str):
+            return
+        known = [[fold(own) for own in feed.settings.column_names] for feed in self._rows]
+        if all(own and fold(name) not in own for own in known):
+            raise ValvewatchError(
+                f"speed_rpm: no source of {self.config.name} has a column {name!r}; add a source "
+                "of rows that does, or give a number"
+            )
+
+    def _stated_rpm(self, at: float) -> float | None:
+        """None unless it is current. A drive may give a direction by the sign."""
+        if not isinstance(stated := self.config.speed_rpm, str):
+            return stated
+        reading = column_reading(stated, newest_values(self._rows, at), self._rows)
+        speed_rpm = abs(reading.highest)
+        return speed_rpm if reading.whole and speed_rpm <= FASTEST_RPM else None
+
     def _stream(
         self, model: VibrationModel | None, running: VibrationStream | None
     ) -> VibrationStream:
         if running is None:
-            return VibrationStream(model, self.rate_hz, self.channels, self.config.speed_rpm)
+            return VibrationStream(model, self.rate_hz, self.channels)
         running.swap(model)
         return running
 
@@ -139,6 +161,9 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self._time(samples)
         self.signal.at, start = samples.at, self.recorder.position
         self.recorder.add(samples.values, samples.at)
+        self._speed_rpm = self._stated_rpm(samples.at)
+        for runner in self.runners.by_role.values():
+            runner.stream.speed_rpm = self._speed_rpm
         shadows = (
             self.runners.run("shadow", lambda stream: stream.feed(samples.values, samples.at)) or []
         )
@@ -214,10 +239,18 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
             readings |= (columns := self._column_readings(at))
             if not defect and all(feed.delivers(at) for feed in self._rows):
                 defect = blind_limit(columns)
+        defect = defect or (None if motion is Motion.STILL else self._missing_speed(at))
         length_s = window.samples.shape[1] / self.rate_hz
         return Assessment(
             verdict, at, readings, defect, motion, self._shadow, length_s, False, span
         )
+
+    def _missing_speed(self, at: float) -> str | None:
+        """A source that is stale has its own alarm."""
+        if self.config.speed_rpm is None or self._speed_rpm is not None:
+            return None
+        is_current = all(feed.is_current(at) for feed in self._rows)
+        return f"no value for the speed, {self.config.speed_rpm}" if is_current else None
 
     def _is_looping(self, window: Window, at: float, exempt: bool) -> bool:
         if (loop := self._loop) is None:

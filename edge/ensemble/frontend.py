@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.pump.arrays import Bins, Floats, Indices
+from edge.pump.bands import Bands
 from edge.pump.measures import centre, dot, mean
 from edge.pump.model import Signal
 from edge.pump.resample import fast_length, padded, resample
@@ -26,6 +27,7 @@ _SEQUENCE_S = 0.15  # a few shaft turns; longer spans would blur the impacts
 _MODULATION_BINS = 128
 _MODULATION_HZ = 400.0  # bearing fault frequencies and their first harmonics
 _TAPERED = 0.02  # of the window, at each end
+_TAPERED_MORE = 0.1  # a Hann window would leak less still, and make each level noisier
 _QUANTILES = (0.1, 0.5, 0.75, 0.9, 0.97, 1.0)
 _PAIRS = np.flatnonzero(np.tri(_ENVELOPE_BANDS))
 _MEAN_OF_BANDS = np.full(_ENVELOPE_BANDS, 1 / _ENVELOPE_BANDS, np.float32)
@@ -47,6 +49,14 @@ class Views(NamedTuple):
         """(..., features): all views side by side."""
         lead = self.shape.shape[:-2]
         return np.concatenate([view.reshape(*lead, -1) for view in self], -1, dtype=np.float32)
+
+
+class Spectrum(NamedTuple):
+    """Each is (..., channels, ...)."""
+
+    wave: Floats  # tapered, at the model's rate
+    bins: Bins  # the usable ones, from the first above 0 Hz
+    power: Floats
 
 
 class Place(NamedTuple):
@@ -73,6 +83,8 @@ class FrontEnd:
         self._coarse = _Pool(self._bands.size, _PHASE_BANDS, narrowest=6, widening=1.5)
         self._before = np.arange(channels) - 1
         self.band_hz = (self._bands.centres + 1) / window_s
+        self.fine_edges_hz = (self._levels.edges + 0.5) / window_s
+        self.bands = Bands(1 / window_s, self._bands.size)
         self._condition = _averager(len(self.band_hz), _ENVELOPE_BANDS)
 
         self._points = fast_length(math.ceil(1.1 * band_bins))
@@ -93,6 +105,11 @@ class FrontEnd:
     def of(cls, signal: Signal) -> "FrontEnd":
         return cls(signal.rate_hz, signal.window, len(signal.channels))
 
+    @property
+    def bins_hz(self) -> Floats:
+        """The frequency of each bin of a `Spectrum`."""
+        return np.arange(1, self._bands.size + 1) * self.rate_hz / self._padded
+
     def layout(self) -> dict[str, Place]:
         places, start = {}, 0
         views = self.views(np.zeros((self.channels, self.window), np.float32))
@@ -103,10 +120,24 @@ class FrontEnd:
 
     def levels(self, centred: Floats) -> Floats:
         """The view `levels`, without the cost of the others."""
-        return self._levels.log_mean(self._transform(centred)[2])
+        return self.levels_of(self.spectrum(centred).power)
+
+    def levels_of(self, power: Floats) -> Floats:
+        return self._levels.log_mean(power)
+
+    def tapered_power(self, transformed: Spectrum) -> Floats:
+        """For comparing with healthy running.
+
+        Under the light taper a strong line leaks far, and differently at each speed.
+        """
+        wave = transformed.wave * _taper(self.window, _TAPERED_MORE)
+        return np.abs(self._bins(wave)) ** 2
 
     def views(self, centred: Floats) -> Views:
-        wave, bins, power = self._transform(centred)
+        return self.views_of(self.spectrum(centred))
+
+    def views_of(self, transformed: Spectrum) -> Views:
+        wave, bins, power = transformed
         spectrum = self._bands.log_mean(power)
         # A band's bins, moved down to zero frequency, are its analytic signal.
         bands = bins.reshape(*bins.shape[:-1], _ENVELOPE_BANDS, -1)
@@ -127,15 +158,17 @@ class FrontEnd:
             statistics=self._statistics(wave, logs),
             envelopes=sequence,
             modulation=np.log(line_power + 0.02),
-            levels=self._levels.log_mean(power),
+            levels=self.levels_of(power),
             condition=spectrum @ self._condition,
         )
 
-    def _transform(self, centred: Floats) -> tuple[Floats, Bins, Floats]:
-        """The tapered wave at this rate, its usable bins, and their power."""
-        wave = resample(centred * _taper(centred.shape[-1]), self.window)
-        bins = np.fft.rfft(padded(wave, self._padded), norm="ortho")[..., 1 : self._bands.size + 1]
-        return wave, bins, np.abs(bins) ** 2
+    def spectrum(self, centred: Floats) -> Spectrum:
+        wave = resample(centred * _taper(centred.shape[-1], _TAPERED), self.window)
+        bins = self._bins(wave)
+        return Spectrum(wave, bins, np.abs(bins) ** 2)
+
+    def _bins(self, wave: Floats) -> Bins:
+        return np.fft.rfft(padded(wave, self._padded), norm="ortho")[..., 1 : self._bands.size + 1]
 
     def _phase(self, bins: Bins, power: Floats) -> Floats:
         """How the sensors move together, which changes less with speed than a spectrum does."""
@@ -170,7 +203,7 @@ class _Pool:
         steps = np.arange(count + 1)
         spare = (steps / count) ** widening * (size - narrowest * count)
         edges: Indices = narrowest * steps + np.rint(spare).astype(np.intp)
-        self.size, self._starts = size, edges[:-1]
+        self.size, self.edges, self._starts = size, edges, edges[:-1]
         self._widths = np.diff(edges).astype(np.float32)
         self.centres = self._starts + (self._widths - 1) / 2
 
@@ -189,7 +222,7 @@ def _averager(size: int, most: int) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _taper(n: int) -> Floats:
-    """A Tukey window. It is light, so that an impact near an end still counts."""
-    from_end = np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (_TAPERED * n)
+def _taper(n: int, share: float) -> Floats:
+    """A Tukey window, over this `share` at each end. It is light, so that impacts there count."""
+    from_end = np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (share * n)
     return np.asarray(np.sin(np.pi / 2 * np.minimum(from_end, 1)) ** 2, np.float32)

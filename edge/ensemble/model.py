@@ -1,6 +1,5 @@
 """An ensemble's bundle, ready to diagnose windows."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from edge.bundles.bundle import Bundle
 from edge.domain.decision import NO_CLASS, Quality, Verdict, cheapest
 from edge.domain.evidence import Distance, Evidence, MemberVote
-from edge.domain.observations import Observation
+from edge.domain.observations import Observation, OperatingPoint
 from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
-from edge.ensemble.frontend import FrontEnd
+from edge.ensemble.frontend import FrontEnd, Spectrum
 from edge.ensemble.graph import Graph, Scaling, softmax
+from edge.ensemble.healthy import Comparison, Healthy
 from edge.ensemble.spec import (
     ANSWERS_FILE,
     FAMILIARITY_FILE,
@@ -39,8 +39,11 @@ class EnsembleModel:
         self._costs = bundle.manifest.classes.cost_matrix
         self._front_end = FrontEnd.of(self.spec)
         arrays = bundle.arrays(FAMILIARITY_FILE)
-        self._healthy = BandFamiliarity.from_arrays(arrays, HEALTHY)
-        self._healthy_of = lru_cache(maxsize=2)(self._healthy.of_channels)
+        self._fine = BandFamiliarity.from_arrays(arrays, HEALTHY)
+        self._fine_of = lru_cache(maxsize=2)(self._fine.of_channels)
+        self._healthy = None
+        if self.spec.graded:
+            self._healthy = Healthy.from_arrays(arrays, self._front_end, self.spec.channel_names)
         self._graph = None
         if not bundle.manifest.baseline:
             self._any = BandFamiliarity.from_arrays(arrays, ANY)
@@ -48,24 +51,21 @@ class EnsembleModel:
             self._graph = Graph(bundle.read(GRAPH_FILE))
 
     def diagnose(self, window: Observation[Floats]) -> Verdict:
-        levels, probabilities, members = self._infer(window.input)
+        spectrum = self._front_end.spectrum(window.input)
+        probabilities, members = self._classify(spectrum)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
-        distance = float((self._any if predicted else self._healthy).distance(levels))
-        if not distance < np.inf:
+        found = self._compare(spectrum, window.point)
+        distance, familiar = found.distance, not found.differs
+        if predicted:
+            distance = float(self._any.distance(self._front_end.levels_of(spectrum.power)))
+            familiar = distance <= 1 or (familiar and self.spec.graded)
+            found = found if self.spec.graded else Comparison(distance, distance)
+        if not found.distance + distance < np.inf:
             return Verdict(self.names, Quality.SENSOR_FAULT)
         evidence = Evidence(members=members, familiarity=Distance(distance=round(distance, 3)))
-        quality = Quality.GOOD if distance <= 1 else Quality.UNFAMILIAR
-        predicted = predicted if self._graph or distance <= 1 else NO_CLASS
-        return Verdict(
-            self.names,
-            quality,
-            predicted,
-            probabilities,
-            evidence,
-            distance,
-            distance,
-            self._ranked,
-        )
+        quality = Quality.GOOD if familiar else Quality.UNFAMILIAR
+        predicted = predicted if self._graph or familiar else NO_CLASS
+        return self._verdict(found, quality, predicted, probabilities, evidence)
 
     def diagnose_part(self, window: Observation[Floats], usable: tuple[bool, ...]) -> Verdict:
         """Judge a window by its `usable` channels, so that a dead sensor hides no fault.
@@ -75,14 +75,14 @@ class EnsembleModel:
         """
         kept, least = np.flatnonzero(usable), np.array(self.spec.running_rms, np.float32)[:, :1]
         donors = kept[np.searchsorted(kept, np.arange(len(usable)), side="right") - 1]
-        levels, probabilities, _ = self._infer(window.input[donors] * (least / least[donors]))
-        distance = float(self._healthy_of(usable).distance(levels[kept]))
-        if not 1 < distance < np.inf:
+        spectrum = self._front_end.spectrum(window.input[donors] * (least / least[donors]))
+        found = self._compare(spectrum, window.point, usable)
+        if not 1 < found.distance < np.inf:
             return Verdict(self.names, Quality.SENSOR_FAULT)
+        probabilities, _ = self._classify(spectrum)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
         named = (predicted, probabilities) if predicted else (NO_CLASS, [])
-        verdict = Verdict(self.names, Quality.SENSOR_FAULT, *named, ordered=self._ranked)
-        return replace(verdict, distance=distance, deviation=distance)
+        return self._verdict(found, Quality.SENSOR_FAULT, *named, Evidence())
 
     def self_test(self) -> None:
         """Raise unless stored raw windows give what they gave on the workstation."""
@@ -90,9 +90,10 @@ class EnsembleModel:
         for window, distance, expected in zip(
             answers["windows"], answers["distances"], answers["probabilities"], strict=True
         ):
-            levels, probabilities, _ = self._infer(centre(window))
+            spectrum = self._front_end.spectrum(centre(window))
+            levels, probabilities = self._front_end.levels_of(spectrum.power), self._classify(spectrum)[0]
             if not (
-                np.allclose(self._healthy.distance(levels), distance, rtol=_DISTANCE_TOLERANCE)
+                np.allclose(self._fine.distance(levels), distance, rtol=_DISTANCE_TOLERANCE)
                 and np.allclose(probabilities, expected, rtol=0, atol=_PROBABILITY_TOLERANCE)
             ):
                 raise ValvewatchError(
@@ -100,18 +101,50 @@ class EnsembleModel:
                     "install the same valvewatch version here as on the workstation"
                 )
 
-    def _infer(self, centred: Floats) -> tuple[Floats, list[float], tuple[MemberVote, ...] | None]:
-        """Band levels, class probabilities and the members' votes. A baseline has only levels."""
+    def _compare(
+        self, spectrum: Spectrum, point: OperatingPoint, usable: tuple[bool, ...] | None = None
+    ) -> Comparison:
+        """With healthy running. Version 1 has only a distance to give."""
+        if self._healthy:
+            return self._healthy.compare(self._front_end.tapered_power(spectrum), point, usable)
+        levels = self._front_end.levels_of(spectrum.power)
+        fine, levels = (self._fine_of(usable), levels[list(usable)]) if usable else (self._fine, levels)
+        distance = float(fine.distance(levels))
+        return Comparison(distance, distance)
+
+    def _verdict(
+        self,
+        found: Comparison,
+        quality: Quality,
+        predicted: int,
+        probabilities: list[float],
+        evidence: Evidence,
+    ) -> Verdict:
+        changes = {"symptoms": found.symptoms or None, "unlearned": found.unlearned}
+        return Verdict(
+            self.names,
+            quality,
+            predicted,
+            probabilities,
+            evidence.model_copy(update=changes),
+            found.distance,
+            found.deviation,
+            self._ranked,
+            found.coarse,
+        )
+
+    def _classify(self, spectrum: Spectrum) -> tuple[list[float], tuple[MemberVote, ...] | None]:
+        """Class probabilities and the members' votes. A baseline has neither."""
         if self._graph is None:
-            return self._front_end.levels(centred), [], None
-        views = self._front_end.views(centred)
+            return [], None
+        views = self._front_end.views_of(spectrum)
         outputs = self._graph(self._scaling(views.features()))
         votes, weights = outputs.members.argmax(axis=1).tolist(), outputs.weights[:, 0].tolist()
         members = tuple(
             MemberVote(name=name, vote=self.names[vote], weight=round(weight, 3))
             for name, vote, weight in zip(self.spec.members, votes, weights, strict=True)
         )
-        return views.levels, softmax(outputs.scores).tolist(), members
+        return softmax(outputs.scores).tolist(), members
 
 
 load = EnsembleModel

@@ -10,3 +10,4 @@ ANSWERS_FILE = "answers.npz"
 
 class EnsembleSpec(VibrationSpec):
     members: tuple[str, ...] = ()  # none for a baseline
+    graded: bool = False  # whether it has expected levels, which version 1 lacks

@@ -27,6 +27,11 @@ def velocity_band_hz(rate_hz: float) -> tuple[float, float]:
     return VELOCITY_BAND_HZ[0], min(VELOCITY_BAND_HZ[1], rate_hz / 2)
 
 
+def line_reach_hz(line_hz: float, bin_hz: float) -> float:
+    """How far to either side the power of a shaft order may lie."""
+    return _SPEED_TOLERANCE * line_hz + _HANN_LOBE_BINS * bin_hz
+
+
 def mean(signal: Floats) -> Floats:
     """(..., samples) -> (..., 1). A product with a column is several times quicker than a sum."""
     return signal @ _even_weights(signal.shape[-1], signal.dtype)
@@ -77,10 +82,20 @@ class Meter:
 
     def spectral(self, centred: Floats, speed_rpm: float | None = None) -> list[dict[str, float]]:
         """RMS velocity in the band and at 1x and 2x, of (channels, a second or more)."""
-        shaft_hz = speed_rpm / 60 if speed_rpm else None
-        hann, names, weights = _integrator(centred.shape[1], self._rate_hz, shaft_hz)
-        sizes = np.abs(np.fft.rfft(padded(centred * hann, fast_length(len(hann))), norm="ortho"))
-        sums = np.sqrt((sizes * sizes) @ weights).tolist()
+        n = centred.shape[1]
+        hann, hz, weights = _integrator(n, self._rate_hz)
+        sizes = np.abs(np.fft.rfft(padded(centred * hann, fast_length(n)), norm="ortho"))
+        power, bands_hz = sizes * sizes, {"velocity_mm_s": velocity_band_hz(self._rate_hz)}
+        for order in (1, 2):
+            if speed_rpm and (line_hz := order * speed_rpm / 60) < self._rate_hz / 2:
+                reach_hz = line_reach_hz(line_hz, self._rate_hz / n)
+                bands_hz[f"amplitude_{order}x_mm_s"] = line_hz - reach_hz, line_hz + reach_hz
+        bands = (
+            slice(hz.searchsorted(low), hz.searchsorted(high, "right"))
+            for low, high in bands_hz.values()
+        )
+        parts = [*(power[:, band] @ weights[band, :2] for band in bands), power @ weights[:, 2:]]
+        names, sums = list(bands_hz), np.sqrt(np.concatenate(parts, axis=1)).tolist()
         found: list[dict[str, float]] = []
         for row, to_m_s2, to_mm_s in zip(sums, self._to_m_s2, self._to_mm_s, strict=True):
             if to_m_s2:
@@ -94,23 +109,13 @@ class Meter:
 
 
 @lru_cache(maxsize=16)
-def _integrator(
-    n: int, rate_hz: float, shaft_hz: float | None
-) -> tuple[Floats, tuple[str, ...], Floats]:
-    """A Hann window, the bands' names, and what turns a power spectrum into mean squares.
+def _integrator(n: int, rate_hz: float) -> tuple[Floats, Floats, Floats]:
+    """A Hann window, each bin's frequency, and what turns a power spectrum into mean squares.
 
-    Each band has a column that integrates (1 / omega^2) and one that does not. The last column
-    differentiates.
+    The first column of that integrates (1 / omega^2), and the third differentiates.
     """
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n) / n)
     hz = np.fft.rfftfreq(fast_length(n), 1 / rate_hz)
     omega_squared = (2 * np.pi * np.maximum(hz, hz[1])) ** 2
-    low_hz, high_hz = velocity_band_hz(rate_hz)
-    bands = {"velocity_mm_s": (hz >= low_hz) & (hz <= high_hz)}
-    for order in (1, 2):
-        if shaft_hz and order * shaft_hz < rate_hz / 2:
-            reach_hz = _SPEED_TOLERANCE * order * shaft_hz + _HANN_LOBE_BINS * rate_hz / n
-            bands[f"amplitude_{order}x_mm_s"] = np.abs(hz - order * shaft_hz) <= reach_hz
-    columns = [column for band in bands.values() for column in (band / omega_squared, band)]
-    weights = np.column_stack([*columns, omega_squared]) * 2 / (hann**2).sum()
-    return hann.astype(np.float32), tuple(bands), weights.astype(np.float32)
+    weights = omega_squared[:, None] ** np.array([-1, 0, 1]) * 2 / (hann**2).sum()
+    return hann.astype(np.float32), hz, weights.astype(np.float32)

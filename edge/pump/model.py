@@ -13,6 +13,8 @@ from edge.pump.arrays import Floats
 
 SHORTEST_WINDOW = 256
 STOPPED_SHARE = 0.2  # of the lowest running level, on every channel
+_SLOWEST_RATIO = 0.5  # any more allowance, and a neighbour's vibration would pass for running
+_CRAWLING = 0.1  # of the usual speed: a reading this low is the noise of a shaft at rest
 
 
 class Signal(Record):
@@ -24,13 +26,25 @@ class Signal(Record):
     positions: tuple[int, ...]  # where the channels stood in the training files,
     among: int  # which had this many
 
+    @property
+    def channel_names(self) -> list[str]:
+        places = zip(self.channels, self.positions, strict=True)
+        return [channel.name or f"channel {position}" for channel, position in places]
+
 
 class VibrationSpec(Signal):
     running_rms: tuple[tuple[float, float], ...]  # each channel's least and most in training
+    slowest_rpm: float | None = None  # of the training data, if any had a speed
 
-    @property
-    def stopped_rms(self) -> list[float]:
-        return [STOPPED_SHARE * least for least, _ in self.running_rms]
+    def stopped_rms(self, speed_rpm: float | None = None) -> list[float]:
+        share = STOPPED_SHARE * quieter_at(speed_rpm, self.slowest_rpm)
+        return [share * least for least, _ in self.running_rms]
+
+
+def quieter_at(speed_rpm: float | None, usual_rpm: float | None) -> float:
+    """The share of its level at `usual_rpm` that a machine keeps when it runs more slowly."""
+    ratio = speed_rpm / usual_rpm if speed_rpm and usual_rpm else 1.0
+    return 1.0 if ratio < _CRAWLING else min(max(ratio, _SLOWEST_RATIO), 1.0) ** 2
 
 
 @runtime_checkable

@@ -9,12 +9,13 @@ import numpy as np
 from edge.domain.channels import Channel
 from edge.domain.decision import Quality, Verdict
 from edge.domain.evidence import ChannelEvidence
-from edge.domain.observations import Observation, OperatingPoint
+from edge.domain.observations import Observation
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 from edge.pump.health import IMPACT_KURTOSIS, Defect, find_defects, has_impacts
 from edge.pump.measures import Meter, centre, velocity_band_hz, zone
-from edge.pump.model import STOPPED_SHARE, VibrationModel
+from edge.pump.model import STOPPED_SHARE, VibrationModel, quieter_at
+from edge.pump.speed import SpeedTracker
 from edge.pump.wiring import match_channels, require_rate, unit_gains
 
 PAPER_WINDOW_S = 1.19
@@ -55,7 +56,8 @@ class VibrationStream:
         self.rate_hz = rate_hz
         self.channels = tuple(channels)
         self._full_scales = [channel.full_scale for channel in channels]
-        self.point = OperatingPoint(speed_rpm)  # for the windows to come
+        self.speed_rpm = speed_rpm  # as stated, for the windows to come
+        self._speed = SpeedTracker(rate_hz)
         self._meter = Meter(rate_hz, channels)
         self._second = math.ceil(rate_hz)
         self.swap(model)
@@ -119,22 +121,25 @@ class VibrationStream:
     def _close(self, window: Floats, end: int, at: float) -> Window:
         defects = find_defects(window, self._full_scales)
         centred = centre(window)
-        floors = self._measure(window, centred, defects)
+        point = self._speed.take(centred[self._rows], self.speed_rpm)
+        floors = self._measure(window, centred, defects, point.speed_rpm)
         measures = [{} if defect else own for own, defect in zip(floors, defects, strict=True)]
         shares = [
             floors[row]["rms"] / least
             for row, (least, _) in zip(self._rows, self._trained_rms, strict=False)
             if floors[row]
         ]
-        level = max(shares, default=math.nan)
+        slowest_rpm = self.model.spec.slowest_rpm if self.model else None
+        level = max(shares, default=math.nan) / quieter_at(point.speed_rpm, slowest_rpm)
         impacts = not level >= STOPPED_SHARE and any(  # they only matter where it may be still
             measures[row].get("kurtosis", 0) > IMPACT_KURTOSIS and has_impacts(centred[row])
             for row in self._rows
         )
         still = level < STOPPED_SHARE and not impacts
-        verdict = self._judge(Observation(centred, self.point, at), measures, floors, still)
+        verdict = self._judge(Observation(centred, point, at), measures, floors, still)
         verdict = verdict.with_evidence(
-            channels=tuple(map(self._describe, self.channels, measures, defects))
+            channels=tuple(map(self._describe, self.channels, measures, defects)),
+            speed_rpm=round(point.speed_rpm, 1) if point.speed_rpm and not still else None,
         )
         return Window(
             verdict, tuple(measures), tuple(floors), tuple(defects), level, impacts, window, end, at
@@ -165,7 +170,11 @@ class VibrationStream:
         return Verdict(model.bundle.manifest.classes.names, quality)
 
     def _measure(
-        self, window: Floats, centred: Floats, defects: Sequence[Defect | None]
+        self,
+        window: Floats,
+        centred: Floats,
+        defects: Sequence[Defect | None],
+        speed_rpm: float | None,
     ) -> list[dict[str, float]]:
         measures = self._meter.waveform(centred)
         for row, defect in enumerate(defects):
@@ -183,7 +192,7 @@ class VibrationStream:
             if self._recent.shape[1] < self._second:
                 return measures
             centred = centre(self._recent)
-        for row, more in enumerate(self._meter.spectral(centred, self.point.speed_rpm)):
+        for row, more in enumerate(self._meter.spectral(centred, speed_rpm)):
             if (
                 measures[row]
                 and (self._alive if defects[row] else self._sound)[row] >= self._second

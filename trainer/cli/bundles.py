@@ -53,10 +53,11 @@ trust_option = click.option(
 )
 @click.option("--channels", metavar="A,B", callback=comma_list, help="By name, or position from 0.")
 @click.option("--unit", metavar="UNIT", help="The file's unit, such as g, if it does not say.")
+@click.option("--speed", "speed_rpm", type=POSITIVE, metavar="RPM", help="The shaft's, roughly.")
 @trust_option
 @read_options
 def predict(bundle: Path, trust: tuple[str, ...], reading: "ReadOptions", **entry: Any) -> None:
-    """Diagnose each row or window of a file, as CSV on stdout."""
+    """Diagnose each row or window of a file or of a manifest's files, as CSV on stdout."""
     from trainer import inference
     from trainer.readers import Entry
 

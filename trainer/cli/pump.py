@@ -20,12 +20,23 @@ from trainer.cli.reading import read_options
     show_default=True,
     help="Of each state in each run.",
 )
+@click.option(
+    "--speed",
+    "speeds_rpm",
+    type=POSITIVE,
+    multiple=True,
+    metavar="RPM",
+    help="A variable-speed pump's; repeat for each speed.",
+)
 @seed_option
-def simulate_pump(out: Path, runs: int, seconds: float, seed: int) -> None:
+def simulate_pump(
+    out: Path, runs: int, seconds: float, speeds_rpm: tuple[float, ...], seed: int
+) -> None:
     """Synthetic pump vibration: WAV files and their manifest."""
     from trainer.pump.simulator import simulate_pump as simulate
 
-    click.echo(f"Wrote {simulate(out, seed, runs, seconds)}: {runs} runs of synthetic data")
+    manifest = simulate(out, seed, runs, seconds, speeds_rpm)
+    click.echo(f"Wrote {manifest}: {runs} runs of synthetic data")
 
 
 @click.command()

@@ -63,6 +63,7 @@ class Pulled(Record):
         return f"event-{self.event}"  # a spreadsheet would take a bare 12e345 for a number
 
     def manifest_cells(self) -> dict[str, str]:
+        speed = {"speed_rpm": f"{self.info.speed_rpm:.0f}"} if self.info.speed_rpm else {}
         return {
             "label": "",
             "group": self.group,
@@ -70,6 +71,7 @@ class Pulled(Record):
             "reason": self.info.reason,
             "diagnosis": self.state if self.info.diagnosis else "",
             "judged": self.info.judged or "",
+            **speed,
         }
 
 

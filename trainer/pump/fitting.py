@@ -10,18 +10,20 @@ from codegen.ensemble.store import ENSEMBLE_FILE, RunningStretch
 from codegen.modeldir import DATA_FILE, DATA_INDEX_FILE, SPEC_FILE, Stored
 from edge.domain.calibration import Calibration
 from edge.domain.decision import NO_CLASS, Classes
-from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
+from edge.ensemble.familiarity import ANY
 from edge.ensemble.frontend import FrontEnd
+from edge.ensemble.healthy import Healthy
 from edge.ensemble.spec import FAMILIARITY_FILE, SCALING_FILE, EnsembleSpec
 from edge.errors import ValvewatchError
 from edge.pump.model import Signal
 from trainer.classes import remaining_classes
 from trainer.progress import progress, say
 from trainer.pump.familiarity import LEAST_WINDOWS, fit_familiarity
+from trainer.pump.healthy import fit_healthy, learned_speeds
 from trainer.pump.holdout import Holdout
 from trainer.pump.options import PumpOptions
 from trainer.pump.report import pump_report
-from trainer.pump.results import PumpResult
+from trainer.pump.results import PumpResult, Speeds
 from trainer.pump.spectra import strongest_line_hz
 from trainer.pump.splits import split_stretches
 from trainer.pump.survey import Survey, healthy_conditions, iso_warnings, rms_ranges
@@ -53,14 +55,15 @@ def fit_model(
             f"{signal.window} samples; record for longer, or give a shorter --window"
         )
     margin = 1.0 if baseline else _CLASSIFIER_MARGIN
-    like_healthy = fit_familiarity(levels[healthy], survey.recording[healthy], margin)
-    familiar = like_healthy.arrays(HEALTHY)
+    like_healthy = fit_healthy(survey, healthy, signal, margin)
+    familiar = like_healthy.arrays()
     split = split_stretches(stretches, signal.window, options.seed)
     files: dict[str, Stored] = {}
     # BLAS threads only slow matrices this small.
     with threadpool_limits(1):
         holdout = Holdout.of(split, signal, classes, margin)
         results = _describe(stretches, survey, holdout, notes)
+        results = _with_speeds(results, learned_speeds(like_healthy))
         if baseline:
             results = _test_baseline(holdout, like_healthy, results)
         else:
@@ -69,7 +72,9 @@ def fit_model(
     spec = EnsembleSpec(
         **{name: getattr(signal, name) for name in Signal.model_fields},
         running_rms=tuple(rms_ranges(survey.rms)),
+        slowest_rpm=min(survey.speed_rpm[survey.speed_rpm > 0].tolist(), default=None),
         members=tuple(results.losses),
+        graded=True,
     )
     return Fitted(
         classes,
@@ -119,14 +124,37 @@ def _describe(
     )
 
 
-def _test_baseline(holdout: Holdout, saved: BandFamiliarity, results: PumpResult) -> PumpResult:
+def _with_speeds(results: PumpResult, speeds: Speeds | None) -> PumpResult:
+    if speeds is None:
+        return results
+    judged = " and ".join(f"{low:.0f} to {high:.0f}" for low, high in speeds.judged_rpm)
+    learned = f"{results.learned} Expected levels follow the speed from {judged} rpm."
+    results = replace(results, speeds=speeds, learned=learned)
+    if not (speeds.everywhere and len(speeds.learned_rpm) > 1):
+        return results
+    warning = (
+        "Only some healthy recordings have a speed_rpm. The others stand for every speed, so a new "
+        "speed will read as a change and not as unlearned. Give each its speed, and train anew."
+    )
+    return results.with_warnings([warning])
+
+
+def _test_baseline(holdout: Holdout, saved: Healthy, results: PumpResult) -> PumpResult:
     split, sensitivity = holdout.split, holdout.sensitivity(saved)
-    outcome = holdout.outcome(np.zeros_like(holdout.part))
-    results = replace(results, outcome=outcome, sensitivity=sensitivity)
+    # With its only recordings held out, a speed is unlearned. The saved model will know it.
+    unjudged = [w for w, own in holdout.compared.items() if own.unlearned and not own.symptoms]
+    predicted = np.zeros_like(holdout.part)
+    predicted[unjudged] = NO_CLASS
+    results = replace(results, outcome=holdout.outcome(predicted), sensitivity=sensitivity)
     if split.by != "time":  # nothing is chosen, so the test part is one like the others
         words = f"Split by {split.by} into {len(set(split.part))} parts, each left out in turn."
         results = replace(results, split=words)
     warnings = split.warnings()
+    if unjudged:
+        warnings.append(
+            f"{len(unjudged):,} held-out windows are not counted: the other parts have no speed "
+            "near theirs. Record the lowest and highest speeds again on another day to test them."
+        )
     if (slow := sum(own.exceeds(_LARGE_RISE_DB) for own in sensitivity)) > len(sensitivity) / 2:
         warnings.append(
             f"In {slow} of {len(sensitivity)} bands a rise of {_LARGE_RISE_DB:g} dB, four times "

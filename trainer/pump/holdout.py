@@ -1,25 +1,26 @@
-"""Judges each held-out window by a familiarity model that was fitted without it."""
+"""Judges each held-out window by a model of healthy running that was fitted without it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import irfft, rfft, rfftfreq
 
 from edge.domain.decision import NO_CLASS, Classes, Quality
-from edge.ensemble.familiarity import BandFamiliarity
+from edge.domain.observations import OperatingPoint
 from edge.ensemble.frontend import FrontEnd
+from edge.ensemble.healthy import Comparison, Healthy
 from edge.pump.arrays import Floats, Indices
 from edge.pump.model import Signal
 from trainer.folds import ALWAYS_TRAINS
 from trainer.outcome import Outcome
-from trainer.pump.familiarity import LEAST_WINDOWS, fit_familiarity
+from trainer.pump.familiarity import LEAST_WINDOWS
+from trainer.pump.healthy import fit_healthy
 from trainer.pump.splits import Split
-from trainer.pump.survey import Survey, channel_names
+from trainer.pump.survey import Survey
 from trainer.pump.windows import Windows, tile
 from trainer.sensitivity import (
     LEAST_TRIED,
@@ -45,7 +46,7 @@ class Holdout:
     windows: Windows
     survey: Survey
     part: Indices
-    healthy: Mapping[int, BandFamiliarity]  # by the part that it has not seen
+    healthy: Mapping[int, Healthy]  # by the part that it has not seen
 
     @classmethod
     def of(cls, split: Split, signal: Signal, classes: Classes, margin: float) -> Self:
@@ -58,7 +59,7 @@ class Holdout:
         for own in set(part.tolist()) - {ALWAYS_TRAINS}:
             rest = (part != own) & (survey.labels == 0)
             if rest.sum() >= LEAST_WINDOWS:
-                healthy[own] = fit_familiarity(survey.levels[rest], survey.recording[rest], margin)
+                healthy[own] = fit_healthy(survey, rest, signal, margin)
         return cls(split, signal, classes, windows, survey, part, healthy)
 
     def outcome(self, predicted: Indices) -> Outcome:
@@ -68,7 +69,7 @@ class Holdout:
         """
         windows = self._held_out()
         windows = windows[predicted[windows] != NO_CLASS]
-        unfamiliar = self._unfamiliar(self.survey.levels[windows], windows)
+        unfamiliar = [self.compared[window].differs for window in windows.tolist()]
         origins = [stretch.origin for stretch in self.split.stretches]
         names, group = np.unique(
             [(self.split.by == "group" and origin.group) or origin.file for origin in origins],
@@ -84,45 +85,59 @@ class Holdout:
             names.tolist(),
         )
 
-    def sensitivity(self, saved: BandFamiliarity) -> list[Sensitivity]:
+    @cached_property
+    def compared(self) -> dict[int, Comparison]:
+        """Each held-out window against healthy running."""
+        return {
+            window: self._compare(self.healthy[self.part[window]], window, self._power(window))
+            for window in self._held_out().tolist()
+        }
+
+    def sensitivity(self, saved: Healthy) -> list[Sensitivity]:
         """Amplify one band of one channel at a time, in a baseline's held-out windows.
 
         `saved` has learned more and may be slower to notice, so it must notice too.
         """
-        signal, front_end = self.signal, FrontEnd.of(self.signal)
-        windows = self._held_out()
-        windows = windows[~self._unfamiliar(self.survey.levels[windows], windows)]
-        windows = windows[saved.distance(self.survey.levels)[windows] <= 1]
-        if len(windows) < LEAST_TRIED:
-            return []
+        signal = self.signal
         affordable = _MOST_TRIED_SAMPLES // (signal.window * len(signal.channels))
-        tried = evenly_spaced(windows, min(max(affordable, 2 * LEAST_TRIED), MOST_TRIED))
-        samples, hz = self.windows.samples(tried), rfftfreq(signal.window, 1 / signal.rate_hz)
+        normal = np.array([w for w, own in self.compared.items() if not own.differs], np.intp)
+        spaced = evenly_spaced(normal, min(max(affordable, 2 * LEAST_TRIED), MOST_TRIED)).tolist()
+        spectra = {window: self._power(window) for window in spaced}
+        tried = [w for w in spaced if not self._compare(saved, w, spectra[w]).differs]
+        if len(tried) < LEAST_TRIED:
+            return []
 
-        def amplified(channel: int, band: Floats, rise_db: float) -> NDArray[np.bool_]:
-            levels = self.survey.levels[tried]
-            wave = samples[:, channel] + (10 ** (rise_db / 20) - 1) * band
-            levels[:, channel] = front_end.levels(wave)
-            return np.asarray(self._unfamiliar(levels, tried) & (saved.distance(levels) > 1))
+        def noticed(window: int, gain: Floats) -> bool:
+            louder = spectra[window] * gain
+            models = self.healthy[self.part[window]], saved
+            return all(self._compare(model, window, louder).differs for model in models)
 
-        found = []
-        for channel, name in enumerate(channel_names(signal)):
-            bins = rfft(samples[:, channel])
+        def amplified(band: NDArray[np.bool_], rise_db: float) -> NDArray[np.bool_]:
+            gain = np.where(band, 10 ** (rise_db / 10), 1).astype(np.float32)
+            return np.array([noticed(window, gain) for window in tried])
+
+        found, hz = [], self._front_end.bins_hz
+        for channel, name in enumerate(signal.channel_names):
+            own = np.arange(len(signal.channels))[:, None] == channel
             for low, high in _bands_hz(signal):
-                band = irfft(bins * ((hz >= low) & (hz < high)), signal.window)
-                rise = smallest_noticed(RISES_DB, partial(amplified, channel, band))
+                rise = smallest_noticed(RISES_DB, partial(amplified, own & (hz >= low) & (hz < high)))
                 found.append(Sensitivity(name, "dB", rise, band_hz=(low, high)))
         return found
+
+    @cached_property
+    def _front_end(self) -> FrontEnd:
+        return FrontEnd.of(self.signal)
 
     def _held_out(self) -> Indices:
         return np.flatnonzero(np.isin(self.part, list(self.healthy)))
 
-    def _unfamiliar(self, levels: Floats, windows: Indices) -> NDArray[np.bool_]:
-        found = np.zeros(len(windows), bool)
-        for part in np.unique(self.part[windows]).tolist():
-            own = self.part[windows] == part
-            found[own] = self.healthy[part].distance(levels[own]) > 1
-        return found
+    def _power(self, window: int) -> Floats:
+        centred = self.windows.samples(slice(window, window + 1))[0]
+        return self._front_end.tapered_power(self._front_end.spectrum(centred))
+
+    def _compare(self, healthy: Healthy, window: int, power: Floats) -> Comparison:
+        speed_rpm = float(self.survey.speed_rpm[window])
+        return healthy.compare(power, OperatingPoint(speed_rpm if speed_rpm > 0 else None))
 
 
 def _bands_hz(signal: Signal) -> list[tuple[float, float]]:

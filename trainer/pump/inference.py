@@ -1,7 +1,10 @@
 """A recording through the gateway's own stream."""
 
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from edge.basics.names import fold
 from edge.domain.decision import Verdicts
@@ -14,9 +17,13 @@ if TYPE_CHECKING:
 
 
 def diagnose_recording(
-    model: VibrationModel, recording: "Recording", chosen: bool = False
+    model: VibrationModel,
+    recording: "Recording",
+    chosen: bool = False,
+    speed_rpm: float | None = None,
+    start: datetime | None = None,
 ) -> Verdicts:
-    """One verdict for each whole window.
+    """One verdict for each whole window, with the time of its beginning if the `start` is known.
 
     If the user has `chosen` the recording's channels, they stand for the model's in that order,
     unless they have the model's names.
@@ -30,7 +37,7 @@ def diagnose_recording(
                 order.sort(key=model.spec.positions.__getitem__)
             channels = tuple(replace(channels[i], name="") for i in order)
     try:
-        stream = VibrationStream(model, rate_hz, channels)
+        stream = VibrationStream(model, rate_hz, channels, speed_rpm)
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
     verdicts = [
@@ -43,4 +50,6 @@ def diagnose_recording(
             f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
             f"model's window of {stream.window_s:.3g} s; record for longer"
         )
-    return Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
+    after = np.rint(np.arange(len(verdicts)) * stream.window_s * 1e3).astype("timedelta64[ms]")
+    found = Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
+    return replace(found, time=np.datetime64(start, "us") + after)

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 from scipy.fft import prev_fast_len
@@ -15,7 +15,7 @@ from edge.domain.channels import Channel, choose_channels
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
 from edge.pump.health import Defect, find_defects
-from edge.pump.model import SHORTEST_WINDOW, Signal
+from edge.pump.model import SHORTEST_WINDOW, Signal, quieter_at
 from edge.pump.resample import resample
 from edge.pump.stream import LOWEST_RATE_HZ, PAPER_WINDOW_S
 from edge.pump.wiring import match_channels, require_rate, unit_gains
@@ -85,11 +85,11 @@ def read_stretches(
     sources: Sequence[LabelledRecording],
     signal: Signal,
     normal: str,
-    stopped_rms: Sequence[float] = (),
+    stopped_rms: Callable[[float | None], Sequence[float]] | None = None,
 ) -> tuple[list[RunningStretch], list[str]]:
     """The running stretches, and what the user should know about the rest.
 
-    `stopped_rms` is an earlier model's idea of stopped.
+    `stopped_rms` is an earlier model's idea of stopped, at a speed.
     """
     # A capture's span can be as short as one window of another model.
     brief = [s for s in sources if s.origin.event and _is_shorter_than_a_window(s, signal)]
@@ -107,7 +107,8 @@ def read_stretches(
     stopped = 0
     for pieces, floor in zip(recordings, _stopped_floors(recordings, normal), strict=True):
         for piece in pieces:
-            still = (piece.rms <= np.maximum(floor, stopped_rms or 0)).all(axis=1)
+            earlier = stopped_rms(piece.origin.speed_rpm) if stopped_rms else 0
+            still = (piece.rms <= np.maximum(floor, earlier)).all(axis=1)
             stopped += int(still.sum())
             stretches += _running(piece, still, signal.window)
     for label in {source.origin.label for source in sources} - {t.origin.label for t in stretches}:
@@ -261,14 +262,18 @@ def _stopped_floors(recordings: Sequence[Sequence[_Piece]], normal: str) -> Floa
 
     That is far below the recording's own loud stretches. A healthy recording may also be still
     throughout: far below the usual healthy level and below every fault, since gains differ between
-    machines and a fault's level says nothing about another's.
+    machines and a fault's level says nothing about another's. A slower one may be quieter.
     """
     rms = [np.concatenate([piece.rms for piece in pieces]) for pieces in recordings]
     loud = np.stack([np.quantile(windows, 0.9, axis=0) for windows in rms])
     healthy = np.array([pieces[0].origin.label == normal for pieces in recordings])
     if healthy.any():
         usual = np.quantile(loud[healthy], 0.75, axis=0)
-        loud[healthy] = np.maximum(loud[healthy], np.vstack([usual, loud[~healthy]]).min(axis=0))
+        speeds = [own[0].origin.speed_rpm for own in compress(recordings, healthy)]
+        fastest_rpm = max(filter(None, speeds), default=None)
+        slower = np.array([[quieter_at(own, fastest_rpm)] for own in speeds])
+        usual = slower * np.vstack([usual, loud[~healthy]]).min(axis=0)
+        loud[healthy] = np.maximum(loud[healthy], usual)
     floors: Floats = _STOPPED_SHARE * loud
     return floors
 

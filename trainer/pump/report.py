@@ -13,11 +13,11 @@ from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.spec import EnsembleSpec
 from edge.pump.arrays import Floats
+from edge.pump.expected import STEPS_DB
 from edge.pump.measures import zone
 from trainer.pump.holdout import RISES_DB
 from trainer.pump.results import AVERAGE, COACH, FINE, PRIOR, EnsembleScores, PumpResult
 from trainer.pump.spectra import Spectra, segment_length
-from trainer.pump.survey import channel_names
 from trainer.report.page import Page
 from trainer.report.plots import label, plot
 
@@ -40,9 +40,10 @@ def pump_report(
     rewards = {"coach": found.rewards} if found and found.rewards else {}
     content = {
         "spec": spec,
-        "channels": list(zip(channel_names(spec), map(_unit, spec.channels), strict=True)),
+        "channels": list(zip(spec.channel_names, map(_unit, spec.channels), strict=True)),
         "zone": zone,
         "most_rise_db": RISES_DB[-1],
+        "steps_db": STEPS_DB,
         "most_panels": _MOST_PANELS,
         "bin_hz": spec.rate_hz / segment,
         "ways": {"average": AVERAGE, "prior": PRIOR, "coach": COACH, "fine": FINE},
@@ -66,7 +67,7 @@ def _spectra(
     spectra: Sequence[Spectra],
     line_hz: float | None,
 ) -> None:
-    titles, hz = channel_names(spec)[:_MOST_PANELS], spectra[0].hz
+    titles, hz = spec.channel_names[:_MOST_PANELS], spectra[0].hz
     figure.set_figheight(1.3 + 1.4 * len(titles))
     panels = figure.subplots(len(titles), sharex=True, squeeze=False)[:, 0]
     shown = (hz >= _LOWEST_HZ) & (hz <= FrontEnd.of(spec).band_hz[-1])

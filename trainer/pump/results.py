@@ -51,8 +51,16 @@ class Condition:
     name: str
     seconds: float
     rms: list[tuple[float, float]]  # each channel's least and most
+    speed_rpm: tuple[float, float] | None  # likewise, refined from the signal
     line_hz: float | None  # as `strongest_line_hz` finds it
     velocity_mm_s: float | None  # the median of the roughest channel
+
+
+@dataclass(frozen=True)
+class Speeds:
+    learned_rpm: list[float]
+    judged_rpm: list[tuple[float, float]]  # elsewhere a speed is unlearned
+    everywhere: bool  # unless other recordings had no speed, and stand for any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +69,7 @@ class PumpResult(TrainingResult):
     conditions: list[Condition]
     line_hz: float | None  # of all the healthy data
     notes: list[str]
+    speeds: Speeds | None = None  # None if no healthy recording had one
     evaluation: EnsembleScores | None = None
     search: list[Trial] = field(default_factory=list)
     losses: dict[str, list[float]] = field(default_factory=dict)

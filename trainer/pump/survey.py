@@ -13,6 +13,7 @@ from edge.ensemble.frontend import FrontEnd
 from edge.pump.arrays import Floats, Indices
 from edge.pump.measures import ZONE_LIMITS_MM_S, Meter, centre, zone
 from edge.pump.model import Signal
+from edge.pump.speed import SpeedTracker
 from trainer.pump.results import Condition
 from trainer.pump.spectra import strongest_line_hz
 from trainer.pump.windows import tile
@@ -24,21 +25,37 @@ _SURVEYED_S = 10  # of each stretch, for velocity
 class Survey:
     """Every training window, end to end."""
 
-    levels: Floats  # (n, channels, bands)
+    levels: Floats  # (n, channels, fine bands), as the members see them
+    fine: Floats  # the same of `tapered_power`
+    cells: Floats  # (n, channels, cells)
     rms: Floats  # (n, channels)
+    speed_rpm: Floats  # (n,) refined as a gateway does it; NaN if none was stated
     labels: Indices
     recording: Indices
 
     @classmethod
     def of(cls, stretches: Sequence[RunningStretch], front_end: FrontEnd, classes: Classes) -> Self:
         windows = tile(stretches, front_end.window)
-        levels, rms = windows.map(front_end.levels), windows.map(lambda batch: batch.std(axis=-1))
-        return cls(levels, rms, windows.labels(classes), windows.recordings())
+
+        def measured(batch: Floats) -> Floats:
+            spectrum = front_end.spectrum(batch)
+            powers = spectrum.power, front_end.tapered_power(spectrum)
+            parts = batch.std(axis=-1, keepdims=True), *map(front_end.levels_of, powers)
+            return np.concatenate([*parts, front_end.bands.cells(powers[1])], axis=-1)
+
+        ends = 1 + np.arange(3) * (len(front_end.fine_edges_hz) - 1)
+        rms, levels, fine, cells = np.split(windows.map(measured), ends, axis=-1)
+        speeds = np.concatenate([_speeds_rpm(own, front_end) for own in stretches])
+        labels = windows.labels(classes)
+        return cls(levels, fine, cells, rms[..., 0], speeds, labels, windows.recordings())
 
 
-def channel_names(signal: Signal) -> list[str]:
-    places = zip(signal.channels, signal.positions, strict=True)
-    return [channel.name or f"channel {position}" for channel, position in places]
+def _speeds_rpm(stretch: RunningStretch, front_end: FrontEnd) -> Floats:
+    windows, tracker = tile([stretch], front_end.window), SpeedTracker(front_end.rate_hz)
+    if (stated_rpm := stretch.origin.speed_rpm) is None:
+        return np.full(len(windows), np.nan)
+    each = (windows.samples(slice(i, i + 1))[0] for i in range(len(windows)))
+    return np.array([tracker.take(window, stated_rpm).speed_rpm for window in each])
 
 
 def rms_ranges(rms: Floats) -> list[tuple[float, float]]:
@@ -62,11 +79,13 @@ def healthy_conditions(
             if meter.knows_units and head.shape[1] >= signal.rate_hz
         ]
         rows = np.isin(survey.recording, [stretch.origin.number for stretch in own])
+        speeds = survey.speed_rpm[rows & ~np.isnan(survey.speed_rpm)]
         conditions.append(
             Condition(
                 name=name,
                 seconds=sum(stretch.samples.shape[1] for stretch in own) / signal.rate_hz,
                 rms=rms_ranges(survey.rms[rows]),
+                speed_rpm=(float(speeds.min()), float(speeds.max())) if len(speeds) else None,
                 line_hz=strongest_line_hz(own, signal),
                 velocity_mm_s=float(np.median(velocities)) if velocities else None,
             )

@@ -1,7 +1,7 @@
 """Tables, recordings and manifests, from files as people and instruments save them."""
 
 from trainer.readers.columns import Column
-from trainer.readers.manifest import Entry, column_role, is_manifest, read_manifest
+from trainer.readers.manifest import Entry, column_role, is_manifest, lists_files, read_manifest
 from trainer.readers.options import ReadOptions
 from trainer.readers.recording import Recording, read_recording
 from trainer.readers.table import Table, read_table
@@ -15,6 +15,7 @@ __all__ = [
     "Table",
     "column_role",
     "is_manifest",
+    "lists_files",
     "read_manifest",
     "read_recording",
     "read_table",

@@ -2,17 +2,23 @@
 
 import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from edge.basics.names import BLANK_WORDS, fold
+from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
+from trainer.progress import say
+from trainer.readers.dates import from_serial, parse_times
 from trainer.readers.grid import as_text
-from trainer.readers.headings import words
+from trainer.readers.headings import Heading, words
 from trainer.readers.log import CUT_SHORT, within
+from trainer.readers.numbers import Notation, parse_numbers
 from trainer.readers.options import AUTOMATIC, ReadOptions
 from trainer.readers.rates import rate_in_line
 from trainer.readers.recording import Recording, read_recording
@@ -27,6 +33,8 @@ _FIELDS = {
     "channels": r"channels?|通道",
     "unit": r"units?|单位",
     "scale": r"scale(?: factor)?|比例",
+    "speed_rpm": r"(?:(?:shaft )?speed )?rpm|转速(?: rpm| r min)?",
+    "time": r"time(?: ?stamp)?|date ?time|时间",
     "reason": r"reason",
     "diagnosis": r"diagnosis",
 }
@@ -43,6 +51,9 @@ class Entry:
     scale: float | None = None
     reason: str | None = None  # why a gateway captured it
     diagnosis: str | None = None  # and the state that it gave
+    speed_rpm: float | None = None
+    time: datetime | None = None  # of its start; in UTC if the manifest gave a zone
+    name: str | None = field(default=None, compare=False)  # the file, as a manifest names it
 
     def open(self, options: ReadOptions = AUTOMATIC) -> Recording:
         return read_recording(
@@ -60,23 +71,41 @@ def is_manifest(table: Table) -> bool:
     return any(column_role(c.heading.name) == "file" for c in table.columns)
 
 
+def lists_files(path: Path, options: ReadOptions, inputs: Collection[str]) -> bool:
+    """Whether the file is a manifest, by its header. One with any of a model's `inputs` is not."""
+    for own in dict.fromkeys((AUTOMATIC, options)):
+        with suppress(ValvewatchError):
+            headings = open_grid(path, own)[0].headings
+            if any(_role(heading) == "file" for heading in headings):
+                return not any(heading.is_(*inputs) for heading in headings)
+    return False
+
+
+def _role(heading: Heading) -> str:
+    """`Speed (rpm)` is known by its unit."""
+    role = column_role(heading.name)
+    return role if role in _FIELDS else column_role(f"{heading.name} {heading.unit or ''}")
+
+
 def read_manifest(path: Path | str, options: ReadOptions = AUTOMATIC) -> list[Entry]:
     """Labels and groups that differ only in case or spacing get the first one's spelling.
 
     An unlabelled file need not exist.
     """
-    if options != AUTOMATIC:  # they are meant for the listed files, unless this one needs them
+    # The options are meant for the listed files, unless this one needs them.
+    if options != (own := ReadOptions(dates=options.dates)):
         with suppress(ValvewatchError):
-            return read_manifest(path)
+            return read_manifest(path, own)
     path = Path(path)
     with within(path):
         grid, log = open_grid(path, options)
         columns = list(enumerate(grid.headings))[::-1]  # the first of a name counts
-        positions = {role: i for i, h in columns if (role := column_role(h.name)) in _FIELDS}
+        positions = {role: i for i, h in columns if (role := _role(h)) in _FIELDS}
         if "file" not in positions:
             raise ValvewatchError(
                 "has no column 'file'; a manifest lists one file a row, under the header "
-                "file,label and optionally group, rate, channels, unit and scale; or check --header"
+                "file,label and optionally group, rate, channels, unit, scale, speed_rpm and time; "
+                "or check --header"
             )
         # Cells stay text: the channels 0,1 and the file 1.10 are not numbers.
         pieces, lines = gather(grid, as_text=True)
@@ -93,13 +122,55 @@ def read_manifest(path: Path | str, options: ReadOptions = AUTOMATIC) -> list[En
         is_plain = grid.typed or log.facts.get("separator") == ","
         marks = options.decimal or ("." if is_plain else ".,")
         rate_unit = grid.headings[positions["rate"]].unit if "rate" in positions else None
+        rows = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
+        listed = pl.Series([not _is_remark(path.parent, row) for row in rows.to_dicts()])
+        rows, lines = rows.filter(listed), lines.filter(listed)
+        blank = pl.Series([None] * len(rows), dtype=pl.String)
+        notation = Notation(options.decimal, typed=grid.typed)
+        speeds = _speeds_rpm(rows.get_column("speed_rpm", default=blank), lines, notation)
+        times = _times(rows.get_column("time", default=blank), lines, options, path)
         entries = []
-        for line, row in zip(lines, pl.DataFrame(cells).iter_rows(named=True), strict=True):
-            if _is_remark(path.parent, row):
-                continue
+        for line, row, speed_rpm, time in zip(lines, rows.to_dicts(), speeds, times, strict=True):
             with within(f"line {line}"):
-                entries.append(_entry(path.parent, row, rate_unit or "Hz", marks))
+                entry = _entry(path.parent, row, rate_unit or "Hz", marks)
+            entries.append(replace(entry, speed_rpm=speed_rpm, time=time, name=row["file"]))
         return entries
+
+
+def _speeds_rpm(cells: pl.Series, lines: pl.Series, notation: Notation) -> list[float | None]:
+    """0 is a shaft at rest, which has no speed to go by."""
+    speeds, unit = parse_numbers(cells, lines, notation)
+    is_rpm = fold(unit or "rpm") in ("rpm", "r/min")
+    for line, cell, speed in zip(lines, cells, speeds, strict=True):
+        if cell and not (is_rpm and speed is not None and 0 <= speed <= FASTEST_RPM):
+            raise ValvewatchError(
+                f"line {line}: the speed {cell!r} is no number of rpm; write one such as 1450, "
+                "or leave it blank"
+            )
+    return [speed or None for speed in speeds]
+
+
+def _times(
+    cells: pl.Series, lines: pl.Series, options: ReadOptions, path: Path
+) -> list[datetime | None]:
+    """Training needs no times, so those that cannot be read are only remarked on."""
+    if not cells.count():
+        return [None] * len(cells)
+    remarks: list[str] = []
+    numbers = cells.cast(pl.Float64, strict=False)
+    times = from_serial(numbers) if numbers.count() == cells.count() else None
+    try:
+        times = parse_times(cells, lines, options.dates, remarks) if times is None else times
+    except ValvewatchError as error:
+        say(f"{path}: its times are left out: {error}")
+        return [None] * len(cells)
+    remarks += [
+        f"line {lines[row]}: {cells[row]!r} is no time, and is left out; write 2026-03-14 09:30"
+        for row in (times.is_null() & cells.is_not_null()).arg_true()[:1]
+    ]
+    for remark in remarks:
+        say(f"{path}: {remark}")
+    return times.to_list()
 
 
 def _cleaned(pieces: list[pl.Series]) -> list[str | None]:
