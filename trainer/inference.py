@@ -92,7 +92,9 @@ def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOM
         found = _diagnose(model, replace(entry, **stated), reading)[0]
         time = np.full(len(found), np.datetime64(entry.time, "us"))
         file_names = np.full(len(found), entry.name, object)
-        parts.append(replace(found, time=time if found.time is None else found.time, file=file_names))
+        parts.append(
+            replace(found, time=time if found.time is None else found.time, file=file_names)
+        )
     if not parts:
         raise ValvewatchError(
             f"{given.file} lists no file that exists; paths start at the manifest's folder"

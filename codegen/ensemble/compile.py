@@ -15,6 +15,7 @@ from codegen.packing import Contents, npz_bytes
 from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
+from edge.ensemble.model import known_distance
 from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
@@ -64,7 +65,7 @@ def compile_model(model_dir: Path) -> Contents:
     windows = centre(np.stack([known[row] for row in rows]))
     files[ANSWERS_FILE] = npz_bytes(
         windows=windows,
-        distances=healthy.distance(front_end.levels(windows)),
+        distances=known_distance(spec, front_end, healthy, front_end.spectrum(windows)),
         probabilities=probabilities,
     )
     return Contents(recipe.manifest(spec.model_dump(mode="json")), files, notes)

@@ -105,11 +105,6 @@ class FrontEnd:
     def of(cls, signal: Signal) -> "FrontEnd":
         return cls(signal.rate_hz, signal.window, len(signal.channels))
 
-    @property
-    def bins_hz(self) -> Floats:
-        """The frequency of each bin of a `Spectrum`."""
-        return np.arange(1, self._bands.size + 1) * self.rate_hz / self._padded
-
     def layout(self) -> dict[str, Place]:
         places, start = {}, 0
         views = self.views(np.zeros((self.channels, self.window), np.float32))
@@ -117,10 +112,6 @@ class FrontEnd:
             places[name] = Place(slice(start, start + view.size), view.shape)
             start += view.size
         return places
-
-    def levels(self, centred: Floats) -> Floats:
-        """The view `levels`, without the cost of the others."""
-        return self.levels_of(self.spectrum(centred).power)
 
     def levels_of(self, power: Floats) -> Floats:
         return self._levels.log_mean(power)

@@ -28,6 +28,14 @@ _PROBABILITY_TOLERANCE = 0.2
 _DISTANCE_TOLERANCE = 0.02
 
 
+def known_distance(
+    spec: EnsembleSpec, front_end: FrontEnd, healthy: BandFamiliarity, spectrum: Spectrum
+) -> Floats:
+    """What a bundle's known answers hold. Unlike a verdict's distance, it has no steps."""
+    power = front_end.tapered_power(spectrum) if spec.graded else spectrum.power
+    return healthy.distance(front_end.levels_of(power))
+
+
 class EnsembleModel:
     """A `VibrationModel`."""
 
@@ -91,9 +99,10 @@ class EnsembleModel:
             answers["windows"], answers["distances"], answers["probabilities"], strict=True
         ):
             spectrum = self._front_end.spectrum(centre(window))
-            levels, probabilities = self._front_end.levels_of(spectrum.power), self._classify(spectrum)[0]
+            found = known_distance(self.spec, self._front_end, self._fine, spectrum)
+            probabilities, _ = self._classify(spectrum)
             if not (
-                np.allclose(self._fine.distance(levels), distance, rtol=_DISTANCE_TOLERANCE)
+                np.allclose(found, distance, rtol=_DISTANCE_TOLERANCE)
                 and np.allclose(probabilities, expected, rtol=0, atol=_PROBABILITY_TOLERANCE)
             ):
                 raise ValvewatchError(
@@ -108,7 +117,9 @@ class EnsembleModel:
         if self._healthy:
             return self._healthy.compare(self._front_end.tapered_power(spectrum), point, usable)
         levels = self._front_end.levels_of(spectrum.power)
-        fine, levels = (self._fine_of(usable), levels[list(usable)]) if usable else (self._fine, levels)
+        fine, levels = (
+            (self._fine_of(usable), levels[list(usable)]) if usable else (self._fine, levels)
+        )
         distance = float(fine.distance(levels))
         return Comparison(distance, distance)
 

@@ -95,6 +95,7 @@ def _changes(
     each = zip(names, departure.rise, departure.fall, departure.graded_fall, strict=True)
     for name, rise, fall, fall_db in each:
         band, usual_db = int(rise[:BANDS].argmax()), float(np.median(rise[:BANDS]))
+        risen: list[tuple[float, str, Finding | None, str]]
         risen = [(rise[band], band_name(*edges_hz[band : band + 2]), None, "")]
         if usual_db >= STEPS_DB[0]:
             risen = [(*risen[0][:2], Finding.BROADBAND, ", and most other bands are up too")]

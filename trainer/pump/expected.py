@@ -39,7 +39,9 @@ class LearnedSpeed:
         """From (windows, channels, cells). The speeds are NaN if they are not known."""
         speed_rpm = None if np.isnan(speeds_rpm).any() else float(speeds_rpm.mean())
         levels, mean = bands.levels_db(cells, speed_rpm), cells.mean(axis=0)
-        ends = [np.quantile(levels[recording == own], _STRAY_QUANTILES, 0) for own in set(recording)]
+        ends = [
+            np.quantile(levels[recording == own], _STRAY_QUANTILES, 0) for own in set(recording)
+        ]
         usual, of_mean = levels.mean(axis=0), bands.levels_db(mean, speed_rpm)
         high = np.maximum(usual, np.max(ends, axis=(0, 1)) - _STRAY_DB)
         low = np.minimum(usual, np.min(ends, axis=(0, 1)) + _STRAY_DB)

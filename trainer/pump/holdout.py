@@ -8,6 +8,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.fft import irfft, rfft, rfftfreq
+from scipy.signal.windows import tukey
 
 from edge.domain.decision import NO_CLASS, Classes, Quality
 from edge.domain.observations import OperatingPoint
@@ -32,6 +34,7 @@ from trainer.sensitivity import (
 
 RISES_DB = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 25.0, 30.0)
 _EDGES_HZ = [step * 10.0**power for power in range(1, 7) for step in (1, 2, 5)]
+_TAPERED = 0.2  # of a window; the front end tapers as much anyway
 _LEAST_BINS = 5  # below the first band
 _MOST_TRIED_SAMPLES = 2**20  # which set the time taken
 
@@ -102,25 +105,29 @@ class Holdout:
         affordable = _MOST_TRIED_SAMPLES // (signal.window * len(signal.channels))
         normal = np.array([w for w, own in self.compared.items() if not own.differs], np.intp)
         spaced = evenly_spaced(normal, min(max(affordable, 2 * LEAST_TRIED), MOST_TRIED)).tolist()
-        spectra = {window: self._power(window) for window in spaced}
-        tried = [w for w in spaced if not self._compare(saved, w, spectra[w]).differs]
+        tried = np.array([w for w in spaced if not self._compare(saved, w, self._power(w)).differs])
         if len(tried) < LEAST_TRIED:
             return []
+        samples, hz = self.windows.samples(tried), rfftfreq(signal.window, 1 / signal.rate_hz)
+        powers = self._power_of(samples)
 
-        def noticed(window: int, gain: Floats) -> bool:
-            louder = spectra[window] * gain
+        def amplified(channel: int, band: Floats, rise_db: float) -> NDArray[np.bool_]:
+            louder = powers.copy()
+            wave = samples[:, channel] + (10 ** (rise_db / 20) - 1) * band
+            louder[:, channel] = self._power_of(wave)
+            return np.array(list(map(is_noticed, tried.tolist(), louder)))
+
+        def is_noticed(window: int, power: Floats) -> bool:
             models = self.healthy[self.part[window]], saved
-            return all(self._compare(model, window, louder).differs for model in models)
+            return all(self._compare(model, window, power).differs for model in models)
 
-        def amplified(band: NDArray[np.bool_], rise_db: float) -> NDArray[np.bool_]:
-            gain = np.where(band, 10 ** (rise_db / 10), 1).astype(np.float32)
-            return np.array([noticed(window, gain) for window in tried])
-
-        found, hz = [], self._front_end.bins_hz
+        found = []
         for channel, name in enumerate(signal.channel_names):
-            own = np.arange(len(signal.channels))[:, None] == channel
+            # Untapered, a strong line would leak into each band and be amplified with it.
+            bins = rfft(samples[:, channel] * tukey(signal.window, _TAPERED))
             for low, high in _bands_hz(signal):
-                rise = smallest_noticed(RISES_DB, partial(amplified, own & (hz >= low) & (hz < high)))
+                band = irfft(bins * ((hz >= low) & (hz < high)), signal.window)
+                rise = smallest_noticed(RISES_DB, partial(amplified, channel, band))
                 found.append(Sensitivity(name, "dB", rise, band_hz=(low, high)))
         return found
 
@@ -132,7 +139,9 @@ class Holdout:
         return np.flatnonzero(np.isin(self.part, list(self.healthy)))
 
     def _power(self, window: int) -> Floats:
-        centred = self.windows.samples(slice(window, window + 1))[0]
+        return self._power_of(self.windows.samples(slice(window, window + 1))[0])
+
+    def _power_of(self, centred: Floats) -> Floats:
         return self._front_end.tapered_power(self._front_end.spectrum(centred))
 
     def _compare(self, healthy: Healthy, window: int, power: Floats) -> Comparison:

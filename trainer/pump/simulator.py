@@ -98,7 +98,9 @@ def simulate_state(
     # Vanes pass the cutwater harder, and the flow is rougher, away from best efficiency.
     vanes = order(_VANES, 0.35 * off_design) * (1 + (0.05 + 0.25 * leak) * _slow(n, 4.0, rng))
     signal += _PUMP_END * (vanes + order(2 * _VANES, 0.06 * off_design))
-    signal += _MOTOR_END * 0.2 * np.sin(2 * np.pi * _MAGNETIC_HZ * (np.cumsum(pace) - pace) / RATE_HZ)
+    signal += (
+        _MOTOR_END * 0.2 * np.sin(2 * np.pi * _MAGNETIC_HZ * (np.cumsum(pace) - pace) / RATE_HZ)
+    )
     casing = 0.07 * off_design * (0.3 + 0.7 * _PUMP_END) * noise()
     # Water jetting through a seal hisses in gusts.
     casing += 0.22 * leak * _PUMP_END * noise() * np.exp(0.4 * _slow(n, 8.0, rng))
