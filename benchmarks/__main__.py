@@ -16,7 +16,14 @@ TIMING = {
     "console": [],
     "arm": [],
 }
-ON_PUBLIC_DATA = ("valve_cost", "pump_accuracy", "field_loop", "valve_study", "pump_study")
+ON_PUBLIC_DATA = (
+    "valve_cost",
+    "pump_accuracy",
+    "pump_baseline",
+    "field_loop",
+    "valve_study",
+    "pump_study",
+)
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--data", help="the folder of public data sets")

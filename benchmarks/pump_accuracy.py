@@ -23,7 +23,7 @@ from edge.ensemble.spec import GRAPH_FILE, SCALING_FILE
 from edge.pump.arrays import Floats, Indices
 from trainer.classes import ClassOptions, class_indices, resolve_classes
 from trainer.inference import predict
-from trainer.metrics import rate, score
+from trainer.metrics import score
 from trainer.progress import say
 from trainer.pump.options import PumpOptions
 from trainer.pump.training import load, train_pump
@@ -38,17 +38,16 @@ TASKS = {
     "hit by-speed": ("hit-sm-bearing/by-speed.csv", 25600.0),
     "hit by-rig": ("hit-sm-bearing/by-rig.csv", 25600.0),
 }
-REPEATS = "cavitation by-repeat"
-PARTS = ("peers-window", "default-window", "default-rate", "baseline", "peers")
+PARTS = ("peers-window", "default-window", "default-rate", "peers")
 MOST_WINDOWS = 40  # scored of each file
 
 
 def held_out_models(
-    entries: Sequence[Entry], options: PumpOptions, only_label: str | None = None
+    entries: Sequence[Entry], options: PumpOptions
 ) -> Iterator[tuple[EnsembleModel, list[Entry]]]:
     """For each group, the model that never saw it, and its entries."""
     for group in sorted({entry.group or "" for entry in entries}):
-        training = [e for e in entries if e.group != group and only_label in (None, e.label)]
+        training = [e for e in entries if e.group != group]
         with tempfile.TemporaryDirectory() as name:
             train_pump(training, Path(name, "model"), options)
             built: Any = build(
@@ -119,18 +118,6 @@ def peer_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
     return row
 
 
-def baseline_table(entries: Sequence[Entry]) -> None:
-    normal, rows = resolve_classes([entry.label for entry in entries], ClassOptions()).normal, []
-    for window in (None, WINDOW):
-        shown: dict[bool, list[bool]] = {True: [], False: []}
-        for model, held in held_out_models(entries, PumpOptions(window=window), normal):
-            for entry in held:
-                shown[entry.label == normal] += (predict(model, entry).state == 0).tolist()
-        rows.append([window or "default", *(rate(sum(own), len(own)) for own in shown.values())])
-    header = "Window", "Healthy with a normal state", "Faulty with a normal state"
-    print_table(f"Healthy-only baseline, {REPEATS}", header, rows)
-
-
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, default=PARTS)
@@ -139,9 +126,6 @@ def baseline_table(entries: Sequence[Entry]) -> None:
 @click.option("--quick", is_flag=True)
 def main(data: Path, parts: Sequence[str], tasks: Sequence[str], seed: int, quick: bool) -> None:
     for part in parts:
-        if part == "baseline":
-            baseline_table(read_manifest(data / TASKS[REPEATS][0]))
-            continue
         rows = []
         for task in tasks:
             options = PumpOptions(seed=seed, quick=quick)

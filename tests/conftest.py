@@ -103,6 +103,14 @@ def pump(shared_tmp, valvewatch):
 
 
 @pytest.fixture(scope="session")
+def driven(tmp_path_factory):
+    """A baseline of a variable-speed pump."""
+    from tests.variable_pump import train_driven
+
+    return train_driven(tmp_path_factory.mktemp("driven"))
+
+
+@pytest.fixture(scope="session")
 def public_key(user_key):
     from edge.bundles.signatures import public_line
 

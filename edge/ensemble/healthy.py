@@ -22,6 +22,7 @@ _DB = 10 / math.log(10)  # in one unit of a fine level
 _STEEPEST = 8  # the power of an unbalance's acceleration goes with speed to this
 _LINE_BANDS = 3  # to either side, over which a line moves and leaks
 _LINE_HEIGHT = 10 / _DB
+_SPEED_NOISE = 0.0005  # of its measurement, over which no line moves far
 _SURE_DB = 4.0  # a distance of 1 for a graded change; healthy wide bands stray by less
 
 
@@ -133,7 +134,7 @@ class Healthy:
                 return levels, 0.0
             offsets, trust = offsets[near], trust[near]
             for own, mean, ratio in zip(offsets, fine.mean[near], ratios[near], strict=True):
-                if ratio != 1:
+                if abs(ratio - 1) > _SPEED_NOISE:
                     own[:] = _allow_for_speed(levels, mean, ratio, len(power))
         sizes = fine.size(offsets) * trust
         return offsets[sizes.argmin()], float(sizes.min())

@@ -121,7 +121,9 @@ class VibrationStream:
     def _close(self, window: Floats, end: int, at: float) -> Window:
         defects = find_defects(window, self._full_scales)
         centred = centre(window)
-        point = self._speed.take(centred[self._rows], self.speed_rpm)
+        point = self._speed.take(
+            centred if self._as_it_comes else centred[self._rows], self.speed_rpm
+        )
         floors = self._measure(window, centred, defects, point.speed_rpm)
         measures = [{} if defect else own for own, defect in zip(floors, defects, strict=True)]
         shares = [

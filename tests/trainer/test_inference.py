@@ -36,6 +36,20 @@ def test_python_gives_by_name_what_predict_prints(valve, valvewatch, tmp_path):
     assert verdicts.quality_names[-1] == "sensor_fault"
 
 
+def test_predict_takes_a_manifest_of_tables(valve, valvewatch, tmp_path):
+    header, *lines = valve.data.read_text().splitlines()
+    for name, rows in {"a.csv": lines[:3], "b.csv": lines[3:5]}.items():
+        (tmp_path / name).write_text("\n".join([f"file,{header}", *(f"x,{r}" for r in rows), ""]))
+    (tmp_path / "list.csv").write_text("file,speed_rpm\na.csv,900\nb.csv,\n")
+    model = trainer.open_model(valve.bundle)
+    assert (
+        trainer.predict(model, tmp_path / "list.csv").file.tolist() == ["a.csv"] * 3 + ["b.csv"] * 2
+    )
+    assert trainer.predict(model, tmp_path / "a.csv").file is None
+    refused = valvewatch("predict", valve.bundle, valve.data, "--speed", 900, code=1)
+    assert "a speed is for recordings" in refused.output
+
+
 def test_evaluate_takes_a_manifest_of_either_kind(valve, pump, tmp_path):
     (tmp_path / "list.csv").write_text(f"file,label\n{valve.data},severe\n{valve.data},\n")
     found = trainer.evaluate(trainer.open_model(valve.bundle), tmp_path / "list.csv")

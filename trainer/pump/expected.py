@@ -16,7 +16,8 @@ from edge.pump.measures import VELOCITY_BAND_HZ
 REACH = 1.1  # beyond the learned speeds: a resonance may lie just outside
 WIDEST_GAP = 2.25  # between two learned speeds, for those between to be judged
 _ROW_STEP = 0.015  # a level moves by a quarter of a dB to the nearest row, at most
-_FARTHEST = 2.0  # no more is allowed for beyond this, so that a wrong speed hides little
+_TABLE_REACH = 4.0  # beyond the learned speeds; its end rows serve for the rest
+_FARTHEST_DB = 6.0  # twice or half the speed; no more is allowed for, so a wrong one hides little
 # Amplitudes grow with speed to these powers at most: noise and impacts, and an unbalance.
 _NOISE_POWER, _SHAFT_POWER = 2, 4
 _LEAST_POWER = 1  # hum and sensor noise do not fall at all, but this errs by 6 dB at most
@@ -63,7 +64,7 @@ def tabulate(
         high, low = levels + only.above_db, (levels + only.below_db)[..., :BANDS]
         return ExpectedLevels(np.ones(1), high, low, np.ones(1, bool))
     known = np.array([own.speed_rpm for own in learned], float)
-    slowest, fastest = known[0] / _FARTHEST, known[-1] * _FARTHEST
+    slowest, fastest = known[0] / _TABLE_REACH, known[-1] * _TABLE_REACH
     steps = np.geomspace(slowest, fastest, math.ceil(math.log(fastest / slowest) / _ROW_STEP))
     speeds = np.union1d(steps, known)
     rows = [_row(learned, known, speed_rpm, bands, channels) for speed_rpm in speeds.tolist()]
@@ -99,6 +100,7 @@ def _row(
     low = np.min([between(lows, share + own) for own in (-doubt, doubt)], axis=(0, 1))[:, :BANDS]
 
     beyond_db = 20 * math.log10(speed_rpm / np.clip(speed_rpm, known[0], known[-1]))
+    beyond_db = min(max(beyond_db, -_FARTHEST_DB), _FARTHEST_DB)
     shaft_hz = speed_rpm / 60 * np.array(ORDERS)
     has_orders = np.append(bands.edges_hz[:-1] < shaft_hz[-1], [True] * len(ORDERS))
     high += max(beyond_db, 0) * np.where(has_orders, _SHAFT_POWER, _NOISE_POWER)

@@ -5,6 +5,7 @@ import pytest
 import soundfile
 
 from codegen.build import build
+from tests.variable_pump import amplified
 from trainer.inference import predict
 from trainer.pump.simulator import RATE_HZ, Run, simulate_state
 from trainer.pump.training import train_pump
@@ -18,12 +19,6 @@ def wav(tmp_path):
         return Entry(tmp_path / f"{name}.wav", "normal", name)
 
     return write
-
-
-def amplified(samples, channel, band_hz, rise_db):
-    bins, hz = np.fft.rfft(samples, axis=0), np.fft.rfftfreq(len(samples), 1 / RATE_HZ)
-    bins[(hz >= band_hz[0]) & (hz < band_hz[1]), channel] *= 10 ** (rise_db / 20)
-    return np.fft.irfft(bins, axis=0)
 
 
 def test_the_stated_rise_is_noticed_in_new_data_and_half_of_it_is_not(wav, tmp_path):

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import pytest
 import soundfile
@@ -27,6 +29,26 @@ def test_cells_stay_text_and_paths_start_at_the_manifest(run, save):
     assert first.open().read()[0].tolist() == [-2, 1]
     assert is_manifest(read_table(path))
     assert not is_manifest(read_table(run))
+
+
+def test_speeds_and_times_are_read_as_people_write_them(run, save):
+    lines = [
+        "File;Speed (rpm);Time",
+        "# a remark;fast;soon",
+        "runs/1.10;1480,5;14.03.2026 09:30",
+        "runs/1.10;0;",
+        "runs/1.10;;after lunch",
+    ]
+    assert [(e.speed_rpm, e.time) for e in read_manifest(save("\n".join(lines)))] == [
+        (1480.5, datetime(2026, 3, 14, 9, 30)),
+        *[(None, None)] * 2,
+    ]
+
+
+@pytest.mark.parametrize("speed", ["fast", "-900", "25 Hz", "inf"])
+def test_a_speed_that_is_none_is_refused(run, save, speed):
+    with pytest.raises(ValvewatchError, match=r"line 3: the speed .* is no number of rpm"):
+        read_manifest(save(f"file,speed_rpm\nruns/1.10,900\nruns/1.10,{speed}\n"))
 
 
 def test_a_manifest_of_ours_keeps_labels_that_look_like_formulas(run, tmp_path):
