@@ -56,6 +56,8 @@ def folds(data: Path) -> Iterator[Fold]:
     rows = rows_of(data / "pump-cavitation-vib/by-repeat.csv")
     yield leaving_out("cavitation, inner speed", rows, speed == "1000")
     yield from (leaving_out("cavitation, repeat", rows, group == f"repeat{n}") for n in (1, 2))
+    task, rows = "cavitation, repeat, no speeds", rows.drop("speed_rpm")
+    yield from (leaving_out(task, rows, group == f"repeat{n}") for n in (1, 2))
     rows = rows_of(data / "paderborn-bearing/by-bearing.csv")
     for bearings in "12345":
         yield leaving_out("paderborn, another bearing", rows, group == bearings)
@@ -80,7 +82,7 @@ def band_levels(manifest: Path, window: int) -> tuple[Floats, Floats]:
         hz, power = periodogram(windows, rate_hz, "hann", axis=1)
         starts = np.searchsorted(hz, np.geomspace(_LOWEST_HZ, rate_hz / 2, _BANDS + 1)[:-1])
         levels.append(10 * np.log10(np.add.reduceat(power, starts, 1)).reshape(len(windows), -1))
-        speeds += [entry.speed_rpm] * len(windows)
+        speeds += [entry.speed_rpm or 1.0] * len(windows)
     return np.log(speeds), np.concatenate(levels)
 
 

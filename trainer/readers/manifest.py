@@ -142,7 +142,8 @@ def _speeds_rpm(cells: pl.Series, lines: pl.Series, notation: Notation) -> list[
     speeds, unit = parse_numbers(cells, lines, notation)
     is_rpm = fold(unit or "rpm") in ("rpm", "r/min")
     for line, cell, speed in zip(lines, cells, speeds, strict=True):
-        if cell and not (is_rpm and speed is not None and 0 <= speed <= FASTEST_RPM):
+        is_other_unit = not is_rpm and fold(cell or "").endswith(fold(unit or ""))
+        if cell and (is_other_unit or speed is None or not 0 <= speed <= FASTEST_RPM):
             raise ValvewatchError(
                 f"line {line}: the speed {cell!r} is no number of rpm; write one such as 1450, "
                 "or leave it blank"

@@ -87,6 +87,12 @@ def test_a_far_speed_is_unlearned_and_hides_no_large_rise(driven, speed_rpm):
     assert min(severities(driven.model, ruined, speed_rpm)) >= 3
 
 
+def test_a_slow_pump_is_not_taken_for_a_stopped_one(driven):
+    faint = 0.1 * running(900)
+    assert {verdict.quality for verdict in verdicts(driven.model, faint, 900)} == {Quality.STOPPED}
+    assert all(verdict.evidence.unlearned for verdict in verdicts(driven.model, faint, 450))
+
+
 def test_a_stated_speed_is_refined(driven):
     found = verdicts(driven.model, running(1200), 1130)
     assert [verdict.evidence.speed_rpm for verdict in found] == pytest.approx([1200] * 10, abs=4)

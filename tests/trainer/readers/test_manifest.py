@@ -34,8 +34,8 @@ def test_cells_stay_text_and_paths_start_at_the_manifest(run, save):
 def test_speeds_and_times_are_read_as_people_write_them(run, save):
     lines = [
         "File;Speed (rpm);Time",
-        "# a remark;fast;soon",
         "runs/1.10;1480,5;14.03.2026 09:30",
+        "# a remark;fast;soon",
         "runs/1.10;0;",
         "runs/1.10;;after lunch",
     ]
