@@ -8,6 +8,7 @@ import numpy as np
 
 from edge.basics.names import fold
 from edge.domain.decision import Verdicts
+from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
 from edge.pump.model import VibrationModel
 from edge.pump.stream import VibrationStream
@@ -28,6 +29,8 @@ def diagnose_recording(
     If the user has `chosen` the recording's channels, they stand for the model's in that order,
     unless they have the model's names.
     """
+    if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
+        raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
     rate_hz, channels = recording.require_rate(), recording.channels
     order = list(range(len(channels)))
     if chosen and len(channels) == len(model.spec.channels):
