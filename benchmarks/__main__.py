@@ -20,6 +20,7 @@ ON_PUBLIC_DATA = (
     "valve_cost",
     "pump_accuracy",
     "pump_baseline",
+    "findings",
     "field_loop",
     "valve_study",
     "pump_study",
