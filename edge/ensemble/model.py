@@ -8,6 +8,7 @@ from edge.bundles.bundle import Bundle
 from edge.domain.decision import NO_CLASS, Quality, Verdict, cheapest
 from edge.domain.evidence import Distance, Evidence, MemberVote
 from edge.domain.observations import Observation, OperatingPoint
+from edge.domain.summaries import DEVIATION, Tracked, graded_levels
 from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd, Spectrum
 from edge.ensemble.graph import Graph, Scaling, softmax
@@ -21,6 +22,7 @@ from edge.ensemble.spec import (
 )
 from edge.errors import ValvewatchError
 from edge.pump.arrays import Floats
+from edge.pump.expected import STEPS_DB
 from edge.pump.measures import centre
 
 # Runtimes and processors round int8 arithmetic differently, by up to a tenth in probability.
@@ -50,7 +52,10 @@ class EnsembleModel:
         self._fine = BandFamiliarity.from_arrays(arrays, HEALTHY)
         self._fine_of = lru_cache(maxsize=2)(self._fine.of_channels)
         self._healthy = None
+        self.tracked: tuple[Tracked, ...] = ()
         if self.spec.graded:
+            levels = graded_levels(STEPS_DB)
+            self.tracked = (Tracked(subject="", measure=DEVIATION, unit="dB", levels=levels),)
             self._healthy = Healthy.from_arrays(arrays, self._front_end, self.spec.channel_names)
         self._graph = None
         if not bundle.manifest.baseline:
@@ -142,6 +147,8 @@ class EnsembleModel:
             found.deviation,
             self._ranked,
             found.coarse,
+            # Against a generous guess, a deviation would bend the trend.
+            figures=(found.deviation,) if self.tracked and not found.coarse else (),
         )
 
     def _classify(self, spectrum: Spectrum) -> tuple[list[float], tuple[MemberVote, ...] | None]:
