@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from itertools import groupby
 
+from edge.domain.messages import SEVERITIES
 from tests.station import until
 
 
@@ -97,7 +99,12 @@ def tell_story(station, rate_hz, healthy, faulty, later_healthy, later_faulty, f
     for samples in faulty:  # each is captured, even if it is too brief to alarm
         play(samples)
         play(healthy[0])
-    alarms = [alarm["event"] for alarm in client.on("p/alarm", alarm="unfamiliar")]
+    events = ((a["event"], a["severity"]) for a in client.on("p/alarm", alarm="unfamiliar"))
+    alarms = []
+    for event, run in groupby(events, key=lambda own: own[0]):
+        ranks = [SEVERITIES.index(severity) for _, severity in run]
+        assert ranks == sorted(set(ranks)), "an alarm is raised again only as it escalates"
+        alarms.append(event)
     pull(len(healthy) + len(faulty))
     label_new(manifest, lambda row: fault if row["judged"] == "abnormal" else "")
 
