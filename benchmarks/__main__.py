@@ -18,6 +18,7 @@ TIMING = {
 }
 ON_PUBLIC_DATA = (
     "valve_cost",
+    "valve_baseline",
     "pump_accuracy",
     "findings",
     "field_loop",
