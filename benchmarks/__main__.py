@@ -18,6 +18,7 @@ TIMING = {
 }
 ON_PUBLIC_DATA = (
     "valve_cost",
+    "valve_baseline",
     "pump_accuracy",
     "pump_baseline",
     "findings",
