@@ -18,7 +18,9 @@ TIMING = {
 }
 ON_PUBLIC_DATA = (
     "valve_cost",
+    "valve_baseline",
     "pump_accuracy",
+    "pump_baseline",
     "findings",
     "field_loop",
     "valve_study",
