@@ -13,6 +13,7 @@ from edge.valve.lag import Doubles
 from edge.valve.residuals import LIMIT, Scores
 
 MOST_COLUMNS = 3
+AS_HEAT, AS_DRIFT = ", as real heat does", ", as with a drifting sensor"  # a text may end in one
 _REMEMBERED_ROWS, _FEWEST_ROWS = 96, 8
 _SURE = 3.0  # standard errors
 # Heat is all in proportion to what the load adds to a column, and a sensor's offset not at all.
@@ -100,9 +101,9 @@ class SymptomWriter:
         _, share, error = self._shares[at]
         what = "the excess" if excess > 0 else "the shortfall"
         if share > max(_HALFWAY, _SURE * error):
-            return f"; {what} grows with load" + ", as real heat does" * (excess > 0)
+            return f"; {what} grows with load" + AS_HEAT * (excess > 0)
         if share < min(_HALFWAY, 1 - _SURE * error):
-            return f"; {what} does not grow with load, as with a drifting sensor"
+            return f"; {what} does not grow with load{AS_DRIFT}"
         return f"; it is not yet clear whether {what} grows with load"
 
 
