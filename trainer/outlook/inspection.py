@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from edge.domain.symptoms import Finding
+from edge.valve.symptoms import AS_DRIFT, AS_HEAT
 from trainer.outlook.history import Event, title
 from trainer.outlook.ranking import Standing
 
@@ -57,6 +58,10 @@ def _answer(alarm: Event) -> str:
         return _COLUMN.format(rest.rpartition(":")[0])
     if kind == "fault":
         return f"the machine for the fault that was diagnosed: {alarm.detail}"
+    if (alarm.detail or "").endswith(AS_HEAT):
+        return f"the cooling at {alarm.where}: flow, strainer, fouling and thermal contact"
+    if (alarm.detail or "").endswith(AS_DRIFT):
+        return f"the sensor of {alarm.where} against a second instrument"
     if alarm.finding in _BY_FINDING:
         return _BY_FINDING[alarm.finding].format(alarm.where or "the sensor")
     return f"what has changed at {alarm.where or 'the machine'}, starting with the alarm's capture"

@@ -10,7 +10,7 @@ from trainer.outlook.cleaning import DAY_S, quantile
 from trainer.outlook.history import Course, Event, History
 from trainer.outlook.ranking import active_alarms
 
-_END_SHARE, _LONGEST_END_S = 0.05, 7 * DAY_S  # of a period, for its first and last level
+_END_SHARE, _LONGEST_END_S = 0.1, 14 * DAY_S  # of a period, for its first and last level
 _MATERIAL_SHARE = 0.5  # of the first limit, or of the level where there is none
 
 

@@ -37,6 +37,9 @@ _UNEVEN_PRIOR = 0.15
 # large one, and a run-in.
 _BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.5, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
 _RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
+# A rise of under three days is not called wear, unless that is much of the history. Among
+# thousands of healthy quantities, one is always having such a spell.
+_YOUNG_SPANS, _YOUNG_YEARS = 0.015, 3 / 365
 _FREE = 10.0  # the deviation of a coefficient about which nothing is known
 _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
 _DRAWS = 600  # the share of them within a range then errs by under 2%
@@ -157,7 +160,8 @@ def futures(
         curves = Curves(*map(np.append, curves.pick(rest), finer))
         fits = Fits(*(np.hstack([a[:, rest], b]) for a, b in zip(fits, added, strict=True)))
 
-    wear = np.where(curves.kind == SETTLING, -np.inf, fits.log_weight)
+    is_young = curves.age < min(_YOUNG_SPANS, _YOUNG_YEARS * year)
+    wear = np.where((curves.kind == SETTLING) | is_young, -np.inf, fits.log_weight)
     top = max(fits.log_weight.max(), flat.max())
     total = np.exp(fits.log_weight - top).sum() + np.exp(flat - top).sum()
     shares = np.exp(wear - wear.max()).cumsum()
