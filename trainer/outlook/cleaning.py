@@ -46,7 +46,7 @@ def means(values: Doubles, first: NDArray[np.intp]) -> Doubles:
 
 
 def sizes(first: NDArray[np.intp], total: int) -> NDArray[np.intp]:
-    return np.append(first[1:], total) - first
+    return np.diff(np.append(first, total))
 
 
 def scatter(values: Doubles) -> float:
@@ -54,7 +54,7 @@ def scatter(values: Doubles) -> float:
     return quantile(np.abs(values), 0.8) / 1.28
 
 
-def quantile(values: Doubles, share: float) -> float:
+def quantile(values: NDArray[np.floating], share: float) -> float:
     """The nearest value, in a twentieth of the time that `np.quantile` takes."""
     at = round(share * (len(values) - 1))
     return float(np.partition(values, at)[at])
@@ -106,7 +106,9 @@ def jumps(values: Doubles, blocks: Blocks) -> list[Jump]:
         local = profile[width : width + len(change)]
         noise = local * scatter((change[width:] - change[:-width]) / local[width:]) / 3**0.5
         excess = np.abs(change) - 2 * np.fmax(np.fmax(before, after), 0) - _JUMP * noise
-        for position in sorted(np.flatnonzero(excess > 0), key=lambda own: -abs(change[own])):
+        for position in sorted(
+            np.flatnonzero(excess > 0).tolist(), key=lambda own: -abs(change[own])
+        ):
             if all(abs(position + width - other) > width for other in found):
                 start, stop = np.append(blocks.first, len(values))[[position, position + 2 * width]]
                 at = start + _split(values[start:stop])

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from edge.domain.decision import Quality
 from edge.domain.evidence import MEASURES
 from edge.domain.summaries import DEVIATION, HOUR_S, SEVERITY, Tracked
 from edge.domain.symptoms import Finding
+from edge.errors import ValvewatchError
 from trainer.field import history as pulled
 from trainer.field.folder import AssetFolder
 from trainer.field.hours import Hours, read_hours
@@ -74,6 +76,14 @@ class History:
 
 def read_history(folder: AssetFolder, to_s: float = math.inf) -> History:
     """Up to the Unix time `to_s`."""
+    try:
+        return _read(folder, to_s)
+    except (pl.exceptions.PolarsError, ValidationError) as error:
+        cause, remedy = str(error).splitlines()[0], "restore it, or pull into a new folder"
+        raise ValvewatchError(f"{folder.path} has a damaged history ({cause}); {remedy}") from None
+
+
+def _read(folder: AssetFolder, to_s: float) -> History:
     courses, coverage, lasting = dict[tuple[str, str], Course](), Coverage(*np.empty((3, 0))), 0
     ends: list[float] = []
     if hours := read_hours(folder):

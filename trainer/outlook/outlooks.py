@@ -111,8 +111,9 @@ def _followed(history: History) -> Iterable[_Followed]:
             continue
         value, residual = values.get(subject), residuals.get(subject)
         if value and residual and value.time_s is residual.time_s:
-            expected = value.values - residual.values
-            conditions = [expected, *(own.values for own in given if own.time_s is value.time_s)]
+            conditions = [own.values for own in given if own.time_s is value.time_s]
+            if conditions:  # the expected value holds their lags and squares
+                conditions.append(value.values - residual.values)
             courses = _at_recent_peak(value, residual) if measure == VALUE else [course]
             yield from (_Followed(own, is_given, conditions) for own in courses)
         # Residuals say all that the largest of them does, and keep their sign.

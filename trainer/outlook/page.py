@@ -38,7 +38,7 @@ def write_report(report: Report, path: Path) -> None:
         "outlook.html",
         report=report,
         verdict=_verdict(report),
-        plots=[(_course_plot(*drawn, report.until_s), caption) for *drawn, caption in figures],
+        plots=[(_course_plot(course, own, report.until_s), text) for course, own, text in figures],
         wording=wording,
         title_of=title,
         cause=cause,
@@ -108,8 +108,9 @@ def _are_gaps(time_s: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.asarray((waits := np.diff(time_s)) > 3 * np.median(waits))
 
 
-def _dates(time_s: ArrayLike) -> NDArray[np.datetime64]:
-    return (np.asarray(time_s) * 1000).astype("datetime64[ms]")
+def _dates(time_s: ArrayLike) -> NDArray[np.float64]:
+    """Days since 1970, as matplotlib counts them."""
+    return np.asarray(time_s, float) / DAY_S
 
 
 @plot
@@ -148,11 +149,11 @@ def _course_plot(
                 1.005, level.value, level.severity, color=colour, va="center", transform=place
             )
     if until_s is not None and time_s[0] < until_s < end_s + span_s:
-        axes.axvline(
-            _dates(until_s), color="#566472", linestyle=":", label=wording.date(until_s, span_s)
-        )  # type: ignore[arg-type]
+        named = wording.date(until_s, span_s)
+        axes.axvline(until_s / DAY_S, color="#566472", linestyle=":", label=named)
     unit = course.quantity.unit
     axes.set_ylim(low - margin, high + margin)
     axes.set_ylabel(label(title(course.quantity)) + f" [{label(unit or '')}]" * bool(unit))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=10))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=3, borderaxespad=0)

@@ -146,7 +146,7 @@ def field_report(
             f"the period would end on {end}, before it starts; swap --from and --to"
         )
     places = list(folder.assets())
-    uses, assets, times_s = Counter(name for _, name in places), [], []
+    uses, assets, times_s = Counter(name for _, name in places), [], list[float]()
     for address, name in places:
         history = read_history(folder.asset(address, name), to_s)
         times_s += history.span_s or [event.time_s for event in history.events]

@@ -157,7 +157,7 @@ def futures(
         order = np.argsort(-fits.log_weight.max(axis=0))
         finer, rest = curves.pick(order[:_SPLIT_CELLS]).split(), order[_SPLIT_CELLS:]
         added = _fit(noises, finer, in_bins(finer), binned)
-        curves = Curves(*map(np.append, curves.pick(rest), finer))
+        curves = Curves._make(map(np.append, curves.pick(rest), finer))
         fits = Fits(*(np.hstack([a[:, rest], b]) for a, b in zip(fits, added, strict=True)))
 
     is_young = curves.age < min(_YOUNG_SPANS, _YOUNG_YEARS * year)
@@ -243,7 +243,7 @@ def _noises(
     log_weight += (np.log(prior) - np.log(deviations).sum(axis=1))[:, None]
     parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
     unevens = np.tile(uneven * scale, len(_BACKGROUNDS))
-    return Noises(*(np.concatenate(own) for own in parts), unevens)  # type: ignore[call-arg]
+    return Noises._make([*map(np.concatenate, parts), unevens])
 
 
 def _wander(start: Doubles, stop: Doubles, lag: Doubles) -> Doubles:
