@@ -22,6 +22,7 @@ ON_PUBLIC_DATA = (
     "pump_accuracy",
     "pump_baseline",
     "findings",
+    "replay",
     "field_loop",
     "valve_study",
     "pump_study",

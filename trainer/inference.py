@@ -88,7 +88,7 @@ def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOM
         return _diagnose(model, given, reading)[0]
     stated = {name: value for name, value in vars(given).items() if value and name != "file"}
     parts = []
-    for entry in _existing(read_manifest(given.file, reading)):
+    for entry in existing(read_manifest(given.file, reading)):
         found = _diagnose(model, replace(entry, **stated), reading)[0]
         time = np.full(len(found), np.datetime64(entry.time, "us"))
         file_names = np.full(len(found), entry.name, object)
@@ -102,7 +102,7 @@ def predict(model: Model, file: Entry | Path | str, reading: ReadOptions = AUTOM
     return Verdicts.joined(parts)
 
 
-def _existing(entries: Iterable[Entry]) -> Iterator[Entry]:
+def existing(entries: Iterable[Entry]) -> Iterator[Entry]:
     for entry in entries:
         if entry.file.exists():
             yield entry
@@ -167,7 +167,7 @@ def evaluate(
             labels = table.column(label).texts()
             return _evaluation(model, data, [diagnose_table(model, table)], labels)
     parts, labels = [], []
-    for entry in _existing(read_manifest(data, reading)):
+    for entry in existing(read_manifest(data, reading)):
         verdicts, rows = _diagnose(model, entry, reading)
         own = rows.find(label) if rows and entry.label is None else None
         parts.append(verdicts)

@@ -44,6 +44,8 @@ class Samples:
     values: NDArray[np.float32]  # (n, channels) in the channels' units
     at: float  # when the last sample arrived, on the monotonic clock
     channels: tuple[Channel, ...] | None = None  # where the device tells more than the config
+    speed_rpm: float | None = None  # likewise
+    sparseness: float = 1.0  # the time that each second of a snapshot speaks for
 
 
 @dataclass(frozen=True, slots=True)

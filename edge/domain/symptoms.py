@@ -35,6 +35,11 @@ def names_a_part(finding: Finding | None) -> bool:
     return finding not in (None, Finding.BROADBAND, Finding.ABOVE_EXPECTED, Finding.BELOW_EXPECTED)
 
 
+def steady(finding: Finding | None) -> Finding | None:
+    """For telling one cause from another: a risen band is `broadband` or not by a hair."""
+    return None if finding is Finding.BROADBAND else finding
+
+
 class Symptom(Part):
     severity: int = Field(description="1 low, 2 medium, 3 high, 4 critical.")
     finding: Finding | None = None

@@ -8,7 +8,7 @@ from edge.basics.clock import Clock
 from edge.basics.records import Record
 from edge.config.asset import AlarmTiming
 from edge.domain.messages import SEVERITIES, ActiveAlarm, AlarmKind, Severity
-from edge.domain.symptoms import Finding, names_a_part
+from edge.domain.symptoms import Finding, names_a_part, steady
 
 INSTRUMENT_ALARMS = ("sensor_fault", "stale", "journal", "model", "run_signal")
 _AT_ONCE = ("journal", "model")
@@ -214,7 +214,7 @@ def _key(cause: Cause | ActiveAlarm) -> _Key:
     rank = SEVERITIES.index(cause.severity)
     if cause.predicted:  # its class says more than which level has moved
         return rank, cause.detail, cause.finding if names_a_part(cause.finding) else None
-    return rank, cause.where, cause.finding
+    return rank, cause.where, steady(cause.finding)
 
 
 def _news(alarm: ActiveAlarm) -> tuple[str, str, str]:

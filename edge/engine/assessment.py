@@ -36,3 +36,4 @@ class Assessment:
     stands: bool = True  # until the next one, as a row does; a window speaks only for its own time
     span: tuple[int, int] | None = None  # its place in the recorder; None if it is no new input
     content: object = None  # equal for the same input again; by default the deviation stands in
+    sparseness: float = 1.0  # for a window of a snapshot: how many times its length it speaks for

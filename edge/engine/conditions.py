@@ -81,7 +81,7 @@ class ConditionTracker:
     ) -> dict[str, Condition]:
         if (manifest := self._manifest) is None:
             return {}
-        verdict, interval_s = assessment.verdict, assessment.interval_s
+        verdict, interval_s = assessment.verdict, assessment.interval_s * assessment.sparseness
         content = assessment.content or verdict.deviation
         repeated, self._weighed = content == self._weighed, content
         faulty = self._fault.weigh(

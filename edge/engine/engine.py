@@ -79,6 +79,7 @@ class Engine:
         self._clock = clock
         self.model_problem: str | None = None
         self._standing: Assessment | None = None
+        self._newest: Assessment | None = None
         self._conditions: Conditions = {}
         self._command = RunCommand.NONE  # under which those conditions were judged
         self._current: list[bool] | None = None  # each feed then; None asks for a review
@@ -107,6 +108,10 @@ class Engine:
         assert isinstance(self.input, RowInput)
         self._called_at = self._passed_at = self._ticked_at = self._data_feeds[0].at = at
         self.input.skip_to(at)
+
+    def hold(self, now: float) -> None:
+        """The last window stands until the next, as a row does."""
+        self._standing, self._passed_at = self._newest, now
 
     def keep_summary(self) -> None:
         """Of the hour so far."""
@@ -219,7 +224,7 @@ class Engine:
         if mode is not Mode.JUDGED and verdict.quality is not Quality.STALE:
             evidence = verdict.with_evidence(command=mode.value).evidence
             verdict = Verdict(verdict.names, Quality.STOPPED, evidence=evidence)
-        stands = assessment.stands
+        stands, self._newest = assessment.stands, assessment
         changed = self.reporter.is_news(verdict) or _present(found) != _present(self._conditions)
         self._standing, self._conditions = assessment if stands else None, found
         self.reporter.verdict = verdict
@@ -238,7 +243,10 @@ class Engine:
         diagnosis = self.reporter.diagnosis(verdict, assessment.at, shadow)
         if self._summariser:
             quantities, values = self.input.figures(verdict)
-            unix_s, interval_s = assessment.at + self._clock.offset_s(), assessment.interval_s
+            unix_s, interval_s = (
+                assessment.at + self._clock.offset_s(),
+                assessment.interval_s * assessment.sparseness,
+            )
             self._summariser.add(
                 quantities, unix_s, interval_s, verdict.quality, verdict.severity, values
             )

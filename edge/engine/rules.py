@@ -11,7 +11,7 @@ from edge.bundles.manifest import Manifest
 from edge.config.asset import Limit
 from edge.domain.decision import Quality, Verdict, severity_of
 from edge.domain.messages import SEVERITIES, ActiveAlarm, Severity
-from edge.domain.symptoms import LOW, Symptom, names_a_part
+from edge.domain.symptoms import LOW, Symptom, names_a_part, steady
 from edge.engine.alarms import ABSENT, UNKNOWN, Cause, Condition
 from edge.engine.assessment import Assessment, Motion, Reading
 from edge.engine.duty import RunCommand
@@ -145,7 +145,7 @@ def _symptom_to_name(verdict: Verdict, standing: ActiveAlarm | None) -> Symptom 
     if names_a_part(standing.finding) and not names_a_part(first.finding):
         return first.model_copy(update={"finding": standing.finding, "where": standing.where})
     for own in verdict.symptoms:
-        if (own.finding, own.where) == (standing.finding, standing.where):
+        if (steady(own.finding), own.where) == (steady(standing.finding), standing.where):
             says_less = names_a_part(first.finding) and not names_a_part(own.finding)
             is_passed = first.severity > max(own.severity, _severity(standing))
             return first if says_less or is_passed or own.severity < first.severity - 1 else own

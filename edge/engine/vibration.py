@@ -174,7 +174,7 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self._time(samples)
         self.signal.at, start = samples.at, self.recorder.position
         self.recorder.add(samples.values, samples.at)
-        self._speed_rpm = self._stated_rpm(samples.at)
+        self._speed_rpm = samples.speed_rpm or self._stated_rpm(samples.at)
         for runner in self.runners.by_role.values():
             runner.stream.speed_rpm = self._speed_rpm
         shadows = (
@@ -189,7 +189,7 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
             self._window_at = max(window.at, self._window_at)
             span, self._window_start = (self._window_start, start + window.end), start + window.end
             self._filling_s = self._unjudged_s = 0.0
-            yield self._assess(window, self._window_at, span, command)
+            yield self._assess(window, self._window_at, span, command, samples.sparseness)
         if shadows:
             self._shadow = shadows[-1].verdict
         if overdue := self._assess_overdue(samples.at):
@@ -221,7 +221,12 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         return Assessment(verdict, at, readings, defect, interval_s=interval_s, stands=False)
 
     def _assess(
-        self, window: Window, at: float, span: tuple[int, int], command: RunCommand
+        self,
+        window: Window,
+        at: float,
+        span: tuple[int, int],
+        command: RunCommand,
+        sparseness: float,
     ) -> Assessment:
         verdict, has_model = window.verdict, self.runners.model("live") is not None
         resting = command in (RunCommand.OFF, RunCommand.SETTLING)
@@ -255,7 +260,16 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         defect = defect or (None if motion is Motion.STILL else self._missing_speed(at))
         length_s = window.samples.shape[1] / self.rate_hz
         return Assessment(
-            verdict, at, readings, defect, motion, self._shadow, length_s, False, span
+            verdict,
+            at,
+            readings,
+            defect,
+            motion,
+            self._shadow,
+            length_s,
+            False,
+            span,
+            sparseness=sparseness,
         )
 
     def _missing_speed(self, at: float) -> str | None:

@@ -62,14 +62,20 @@ def fault_indication(verdict: Verdict, calibration: Calibration) -> Indication |
     return Indication(True, math.log(1 - _FAULTY_SHARE + _FAULTY_SHARE * odds), sure, clear)
 
 
-def change_indication(verdict: Verdict, severity: int) -> Indication | None:
-    """Whether the machine has changed by at least this `severity`."""
+def change_indication(
+    verdict: Verdict, severity: int, proven: int = NO_CHANGE
+) -> Indication | None:
+    """Whether the machine has changed by at least this `severity`.
+
+    One step more is far likelier of a machine that is `proven` to be ill than of a healthy one.
+    """
     distance, steps = verdict.distance, verdict.grade - severity
     if steps < 0:
         would_show = _is_judged(verdict) and (severity >= HIGH or not verdict.coarse)
         return Indication(False, _FAMILIAR_WEIGHT) if would_show else None
     if severity > LOW and verdict.evidence.symptoms:
-        return Indication(True, _UNFAMILIAR_WEIGHT * (1 + steps), steps >= 1, steps >= 2)
+        weight = _UNFAMILIAR_WEIGHT * (1 + steps + (proven >= max(severity - 1, MEDIUM)))
+        return Indication(True, weight, steps >= 1, steps >= 2)
     sure, clear = distance >= _SURE_DISTANCE, distance >= _CLEAR_DISTANCE
     ramp = (_MARGINAL_DISTANCE, _SURE_DISTANCE), (_MARGINAL_WEIGHT, _UNFAMILIAR_WEIGHT)
     return Indication(True, float(np.interp(distance, *ramp)), sure, clear)
@@ -161,7 +167,9 @@ class ChangeWeigher:
         ):
             self._start_anew()  # what still shows is only the tail of an average
         found = {
-            severity: weigher.weigh(change_indication(verdict, severity), interval_s, repeated)
+            severity: weigher.weigh(
+                change_indication(verdict, severity, self._proven), interval_s, repeated
+            )
             for severity, weigher in self._weighers.items()
             if severity <= max(grade, LOW) or not weigher.is_empty
         }

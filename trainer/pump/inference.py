@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.basics.names import fold
+from edge.domain.channels import Channel
 from edge.domain.decision import Verdicts
 from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
@@ -17,21 +18,15 @@ if TYPE_CHECKING:
     from trainer.readers import Recording
 
 
-def diagnose_recording(
-    model: VibrationModel,
-    recording: "Recording",
-    chosen: bool = False,
-    speed_rpm: float | None = None,
-    start: datetime | None = None,
-) -> Verdicts:
-    """One verdict for each whole window, with the time of its beginning if the `start` is known.
+def wired_for(
+    model: VibrationModel, recording: "Recording", chosen: bool
+) -> tuple[tuple[Channel, ...], list[int]]:
+    """The channels for a stream, and where each is in the recording.
 
     If the user has `chosen` the recording's channels, they stand for the model's in that order,
     unless they have the model's names.
     """
-    if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
-        raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
-    rate_hz, channels = recording.require_rate(), recording.channels
+    channels = recording.channels
     order = list(range(len(channels)))
     if chosen and len(channels) == len(model.spec.channels):
         names = [fold(channel.name) for channel in model.spec.channels]
@@ -39,6 +34,20 @@ def diagnose_recording(
             if len(channels) == model.spec.among:  # the stream will apply the training's choice
                 order.sort(key=model.spec.positions.__getitem__)
             channels = tuple(replace(channels[i], name="") for i in order)
+    return channels, order
+
+
+def diagnose_recording(
+    model: VibrationModel,
+    recording: "Recording",
+    chosen: bool = False,
+    speed_rpm: float | None = None,
+    start: datetime | None = None,
+) -> Verdicts:
+    """One verdict for each whole window, with the time of its beginning if the `start` is known."""
+    if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
+        raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
+    rate_hz, (channels, order) = recording.require_rate(), wired_for(model, recording, chosen)
     try:
         stream = VibrationStream(model, rate_hz, channels, speed_rpm)
     except ValvewatchError as error:

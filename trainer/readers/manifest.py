@@ -87,20 +87,25 @@ def _role(heading: Heading) -> str:
     return role if role in _FIELDS else column_role(f"{heading.name} {heading.unit or ''}")
 
 
-def read_manifest(path: Path | str, options: ReadOptions = AUTOMATIC) -> list[Entry]:
+def read_manifest(
+    path: Path | str, options: ReadOptions = AUTOMATIC, group: str | None = None
+) -> list[Entry]:
     """Labels and groups that differ only in case or spacing get the first one's spelling.
 
-    An unlabelled file need not exist.
+    An unlabelled file need not exist. `group` names another column to take the groups from.
     """
     # The options are meant for the listed files, unless this one needs them.
     if options != (own := ReadOptions(dates=options.dates)):
         with suppress(ValvewatchError):
-            return read_manifest(path, own)
+            return read_manifest(path, own, group)
     path = Path(path)
     with within(path):
         grid, log = open_grid(path, options)
         columns = list(enumerate(grid.headings))[::-1]  # the first of a name counts
         positions = {role: i for i, h in columns if (role := _role(h)) in _FIELDS}
+        if group:
+            positions.pop("group", None)
+            positions.update(("group", i) for i, heading in columns if heading.is_(group))
         if "file" not in positions:
             raise ValvewatchError(
                 "has no column 'file'; a manifest lists one file a row, under the header "

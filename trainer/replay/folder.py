@@ -1,6 +1,9 @@
 """Writes a replay as a field folder, as if its gateway had been pulled."""
 
+import shutil
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +27,7 @@ class AssetWriter:
     """Holds what has come since the last `flush`."""
 
     def __init__(self, folder: AssetFolder, model: str) -> None:
-        self._folder, self._model = folder, model
+        self.folder, self._model = folder, model
         self._messages: list[Alarm | Diagnosis] = []
         self._frames: list[pl.DataFrame] = []
         self._summaries: list[Summaries] = []
@@ -34,7 +37,7 @@ class AssetWriter:
     def listeners(self) -> Listeners:
         return Listeners(self._add_diagnosis, self._add_capture, self.add_summaries)
 
-    def add_message(self, message: Alarm | Diagnosis) -> None:
+    def _add_message(self, message: Alarm | Diagnosis) -> None:
         self._numbers[type(message)] += 1
         numbered = {"epoch": STATION, "seq": self._numbers[type(message)]}
         self._messages.append(message.model_copy(update=numbered))
@@ -52,25 +55,27 @@ class AssetWriter:
         self._frames.append(history.trend_of(own, at[kept], STATION, first, self._model))
 
     def flush(self) -> None:
-        history.add_messages(lambda _: self._folder, self._messages)
+        history.add_messages(lambda _: self.folder, self._messages)
         if self._frames:
-            history.add_trend(self._folder, pl.concat(self._frames))
-        add_hours(self._folder, self._summaries)
+            history.add_trend(self.folder, pl.concat(self._frames))
+        add_hours(self.folder, self._summaries)
         if self._captures:
-            self._folder.register(self._captures)
-            self._folder.complete_manifest()
+            self.folder.register(self._captures)
+            self.folder.complete_manifest()
         self._messages, self._frames, self._summaries, self._captures = [], [], [], []
 
-    def close(self) -> None:
+    def close(self, alarms: Iterable[Alarm]) -> None:
+        for alarm in alarms:
+            self._add_message(alarm)
         self.flush()
-        history.export(self._folder)
+        history.export(self.folder)
 
     def _add_diagnosis(self, message: Journaled) -> None:
         if isinstance(message, Diagnosis):
-            self.add_message(message)
+            self._add_message(message)
 
     def _add_capture(self, capture: Capture) -> None:
-        self._captures.append(self._folder.write_files(capture))
+        self._captures.append(self.folder.write_files(capture))
 
 
 class FieldWriter:
@@ -91,3 +96,15 @@ class FieldWriter:
     def flush(self) -> None:
         for asset in self.assets.values():
             asset.flush()
+
+
+@contextmanager
+def field_writer(path: Path | None, model: str) -> Iterator[FieldWriter | None]:
+    """A replay that fails leaves no half of a history behind."""
+    field = FieldWriter(path, model) if path else None
+    try:
+        yield field
+    except BaseException:
+        for asset in field.assets.values() if field else ():
+            shutil.rmtree(asset.folder.path, ignore_errors=True)
+        raise

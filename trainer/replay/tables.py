@@ -19,6 +19,7 @@ from edge.valve.model import RowModel
 from trainer.progress import say
 from trainer.readers import Column, ReadOptions, Table, read_parts, read_table
 from trainer.replay.assets import AssetSettings, TableSettings, stated_max_age_s
+from trainer.replay.driver import Driver
 from trainer.replay.folder import FieldWriter
 from trainer.replay.rows import MachineRows, RowReplay
 from trainer.valve.inference import machines_of, oldest_first, pace_s, raw_rows, times_of, unix_s
@@ -29,35 +30,47 @@ _MOST_LATE = 0.1  # of a part's rows; a clock that is set back for the winter re
 
 class TableReplay:
     def __init__(
-        self, model: RowModel, assets: AssetSettings, group: str | None, out: FieldWriter | None
+        self,
+        model: RowModel,
+        assets: AssetSettings,
+        group: str | None,
+        name: str,
+        out: FieldWriter | None,
     ) -> None:
+        """`name` is for the machine of a table that has only one."""
         self._model, self._assets, self._asked, self._out = model, assets, group, out
-        self._group = group or model.spec.group
+        self._group, self._name = group or model.spec.group, name
         self._newest: dict[str | None, float] = {}
-        self.machines: dict[str | None, tuple[str, RowReplay]] = {}  # by folded name
-        self._left_out = 0
+        self._machines: dict[str | None, tuple[str, RowReplay]] = {}  # by folded name
 
-    def run(self, path: Path, reading: ReadOptions) -> None:
+    def take(self, path: Path, reading: ReadOptions, machine: str | None) -> None:
+        """All its rows are of the `machine` that a manifest names, if any."""
         needed = (*self._model.columns.names, *filter(None, [self._group]))
         reading = replace(reading, label=self._model.bundle.manifest.label_column, needed=needed)
+        self._left_out = 0
         for table in _oldest_parts(path, reading):
-            self._take(table)
+            self._deal(table, machine)
             if self._out:
                 self._out.flush()
-        for _, machine in self.machines.values():
-            machine.finish()
         for note in table.notes():
             say(note)
         if self._left_out:
             say(f"{path}: left out {self._left_out:,} row(s) with no machine, or no later time")
 
-    def _take(self, table: Table) -> None:
-        if self._asked:
+    def finish(self) -> Iterator[tuple[str, Driver]]:
+        for name, machine in self._machines.values():
+            machine.finish()
+            yield name, machine.driver
+
+    def _deal(self, table: Table, machine: str | None) -> None:
+        if self._asked and not machine:
             table.column(self._asked)
         order, times_s = np.arange(table.rows)[oldest_first(table)], unix_s(times_of(table))
         if np.isnan(times_s).all():
             raise ValvewatchError(f"{table.path}: has no column of times, which a replay needs")
         (codes, names), raw = machines_of(table, self._group), raw_rows(self._model, table)
+        if machine:
+            codes, names = np.zeros_like(codes), (machine,)
         columns = [own for own in table.columns if own.kind != "time"]
         numbers = {name: values for own in columns for name, values in self._numbers(own)}
         order = order[np.argsort(codes[order], kind="stable")]
@@ -93,17 +106,17 @@ class TableReplay:
             yield column.name, np.where(is_gap, np.nan, values) if is_gap.any() else values
 
     def _replay_of(self, name: str | None, table: Table, at: float) -> RowReplay:
-        if (key := name and fold(name)) not in self.machines:
-            if not self.machines:
+        if (key := name and fold(name)) not in self._machines:
+            if not self._machines:
                 self._pace_s = pace_s(table, self._group)
                 if problem := self._model.spec.wrong_pace(self._pace_s):
                     raise ValvewatchError(f"{table.path}: {problem}")
-            config = self._with_source(self._assets.of(name, table.path.stem))
+            config = self._with_source(self._assets.of(name, self._name))
             for limit in config.limits:
                 table.column(limit)
             out = self._out.asset(config.name) if self._out else None
-            self.machines[key] = name or config.name, RowReplay(config, self._model, at, out)
-        return self.machines[key][1]
+            self._machines[key] = name or config.name, RowReplay(config, self._model, at, out)
+        return self._machines[key][1]
 
     def _with_source(self, config: AssetConfig) -> AssetConfig:
         slowest_s = max(self._pace_s or 0, self._model.spec.pace_s or 0)
