@@ -2,7 +2,8 @@
 # Installs a gateway on Debian 12 with no network. Run it as root.
 # Usage: install.sh WHEELS    (wheelhouse, from `make wheelhouse`, or its aarch64 or armv7)
 #
-# The image must already have python3-venv and, on armv7, python3-numpy and python3-cffi.
+# The image must already have python3-venv and, on armv7, python3-numpy and python3-cffi,
+# and for IEC 104 python3-yaml.
 set -eu
 wheels=$1
 here=$(dirname "$0")
@@ -19,7 +20,7 @@ if ! ls "$wheels"/*"$target"*.whl >/dev/null 2>&1; then
   exit 1
 fi
 
-# Debian's numpy and cffi are reached only where there is no wheel for them.
+# Debian's packages are reached only where there is no wheel for them.
 python3.11 -m venv --system-site-packages /opt/valvewatch
 /opt/valvewatch/bin/pip install --quiet --no-index --no-deps --force-reinstall "$wheels"/*.whl
 

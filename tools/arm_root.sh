@@ -7,7 +7,7 @@ rm -rf "$4" && mkdir -p "$4"
 root=$(realpath "$4")
 case $target in
   aarch64) debian=arm64 packages="python3.11 libstdc++6" ;;
-  armv7) debian=armhf packages="python3.11 libstdc++6 python3-numpy python3-cffi" ;;
+  armv7) debian=armhf packages="python3.11 libstdc++6 python3-numpy python3-cffi python3-yaml" ;;
 esac
 
 apt=$(mktemp -d)

@@ -21,8 +21,8 @@ for target; do
   pip wheel --no-deps --wheel-dir "$dest" .
   wheel=$(ls "$dest"/valvewatch-*.whl)
   case $target in
-    workstation) pip wheel --wheel-dir "$dest" "$wheel[workstation,modbus,opcua]" hatchling editables ;;
-    aarch64) download aarch64 "$wheel[modbus,opcua]" ;;
+    workstation) pip wheel --wheel-dir "$dest" "$wheel[workstation,modbus,opcua,iec104]" hatchling editables ;;
+    aarch64) download aarch64 "$wheel[modbus,opcua,iec104]" ;;
     armv7) download armv7l --no-deps --requirement firmware_cfg/armv7-wheels.txt ;;
     *) echo "unknown target $target" >&2 && exit 2 ;;
   esac
