@@ -3,7 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,8 +15,10 @@ from edge import __version__
 from edge.errors import PlainErrors, ValvewatchError
 
 if TYPE_CHECKING:
+    from edge.config.gateway import Config
     from edge.domain.status import Status
-    from edge.field.commands import Reply, Send
+    from edge.field.commands import Action, Send
+    from edge.field.patterns import Outcome
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 config_argument = click.argument("config", type=FILE)
@@ -27,6 +30,10 @@ force_option = click.option(
 )
 to_option = click.option("--to", metavar="ID", help="Refuse unless this is the previous model.")
 end_shadow_option = click.option("--shadow", is_flag=True, help="Only end the shadow run.")
+duration_option = click.option(
+    "--for", "duration", required=True, help="Such as 90m or 4h, up to 90d; 0 ends it."
+)
+reason_option = click.option("--reason", default="", help="Goes into the journal.")
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -77,7 +84,8 @@ def status(config: Path, as_json: bool) -> None:
     from edge.field.commands import GetStatus
     from edge.gateway.status_text import status_lines
 
-    found = _locally(config, lambda send: send(GetStatus()), write=False).status
+    with _locally(config, write=False) as send:
+        found = send(GetStatus()).status
     assert found is not None
     click.echo(found.model_dump_json(indent=2) if as_json else "\n".join(status_lines(found)))
 
@@ -89,20 +97,19 @@ def status(config: Path, as_json: bool) -> None:
 @shadow_option
 @force_option
 def install(config: Path, asset: str, bundle: Path, shadow: bool, force: bool) -> None:
-    """Verify a bundle, test it and make it an asset's model."""
+    """Verify a bundle, test it and make it the model of ASSET: a name, or such as 'valve-*'."""
     from edge.bundles.bundle import read_bundle_bytes
     from edge.config.gateway import read_config
-    from edge.field.commands import GetStatus, send_bundle
+    from edge.field.commands import GetStatus, upload
+    from edge.field.patterns import assets_matching, install_on_each
 
     data, gateway = read_bundle_bytes(bundle), read_config(config)
-
-    def swap(send: "Send") -> "Reply":
+    with _locally(config) as send:
+        assets = assets_matching(send, asset)
         if not shadow:
             address = f"{gateway.station}/{gateway.gateway}"
-            announce_swap(data, address, asset, send(GetStatus()).status, force)
-        return send_bundle(send, asset, data, shadow, force)
-
-    click.echo(_locally(config, swap).text)
+            announce_swap(data, address, assets, send(GetStatus()).status, force)
+        report(asset, install_on_each(send, assets, upload(send, data), shadow, force))
 
 
 @main.command()
@@ -111,26 +118,40 @@ def install(config: Path, asset: str, bundle: Path, shadow: bool, force: bool) -
 @end_shadow_option
 @to_option
 def rollback(config: Path, asset: str, shadow: bool, to: str | None) -> None:
-    """Return an asset to its previous model."""
+    """Return ASSET, a name or such as 'valve-*', to its previous model."""
     from edge.field.commands import Rollback
 
-    click.echo(
-        _locally(config, lambda send: send(Rollback(asset=asset, shadow=shadow, to=to))).text
-    )
+    with _locally(config) as send:
+        command_each(send, asset, lambda name: Rollback(asset=name, shadow=shadow, to=to))
 
 
 @main.command()
 @config_argument
 @click.argument("asset")
-@click.option("--for", "duration", required=True, help="Such as 90m or 4h, up to 30d; 0 ends it.")
-@click.option("--reason", default="", help="Goes into the journal.")
+@duration_option
+@reason_option
 def shelve(config: Path, asset: str, duration: str, reason: str) -> None:
-    """Hold back an asset's alarms during maintenance."""
-    from edge.basics.clock import parse_duration
-    from edge.field.commands import Shelve
+    """Hold back the alarms of ASSET, a name or such as 'valve-*', during maintenance."""
+    action = shelving(duration, reason)
+    with _locally(config) as send:
+        command_each(send, asset, action)
 
-    action = Shelve(asset=asset, duration_s=parse_duration(duration), reason=reason)
-    click.echo(_locally(config, lambda send: send(action)).text)
+
+@main.command()
+@config_argument
+def points(config: Path) -> None:
+    """Print the SCADA point list as CSV. New assets keep the addresses that it gives them."""
+    import csv
+
+    from edge.gateway.sinks import point_blocks
+
+    blocks = point_blocks(_as_the_service(config))
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    out.writerow(("asset", "point", "type", "address", "register", "meaning"))
+    for block in blocks:
+        for point in block.points:
+            address = block.address(point)
+            out.writerow((block.asset, point.name, point.type, address, address, point.meaning))
 
 
 @main.command()
@@ -144,8 +165,40 @@ def schemas(folder: Path) -> None:
         write_atomically(folder / name, text.encode())
 
 
+def shelving(duration: str, reason: str) -> Callable[[str], "Action"]:
+    from edge.basics.clock import parse_duration
+    from edge.field.commands import Shelve
+
+    duration_s = parse_duration(duration)
+    return lambda name: Shelve(asset=name, duration_s=duration_s, reason=reason)
+
+
+def command_each(
+    send: "Send", pattern: str, action: Callable[[str], "Action"], prefix: str = ""
+) -> None:
+    from edge.field.patterns import assets_matching, for_each
+
+    report(pattern, for_each(send, assets_matching(send, pattern), action), prefix)
+
+
+def report(pattern: str, outcomes: Iterable["Outcome"], prefix: str = "") -> None:
+    """A line for each asset, and an error if any refused. `{asset}` in `prefix` is its name."""
+    refused, count = [], 0
+    for outcome in outcomes:
+        count += 1
+        if outcome.ok:
+            click.echo(prefix.format(asset=outcome.asset) + outcome.text)
+        elif outcome.asset == pattern:
+            raise ValvewatchError(outcome.text)
+        else:
+            refused.append(outcome.asset)
+            click.echo(f"{outcome.asset} FAILED: {outcome.text}", err=True)
+    if refused:
+        raise ValvewatchError(f"{len(refused)} of {count} assets refused: {', '.join(refused)}")
+
+
 def announce_swap(
-    bundle: bytes, address: str, asset: str, status: "Status | None", force: bool
+    bundle: bytes, address: str, assets: Sequence[str], status: "Status | None", force: bool
 ) -> None:
     """Say what the swap rests on and what it loses. At a terminal, a loss needs a yes."""
     from edge.bundles.bundle import open_bundle
@@ -154,29 +207,36 @@ def announce_swap(
 
     # Nothing of it is run here. Whether to trust its signer is for the gateway to say.
     manifest = open_bundle(bundle, [claimed_signer(bundle)]).manifest
-    if not (running := status.assets.get(asset) if status else None):
-        click.echo(f"Warning: the status of {address} does not say what {asset} runs", err=True)
-        return
-    rival = manifest.rival
-    may_run = rival is None or rival.bundle in (None, running.model)
-    comparison, note = comparison_on(f"{address}/{asset}", manifest.comparison, rival, may_run)
-    if comparison:
-        is_unchecked = comparison != "unknown" and rival and not rival.bundle
-        click.echo(note + f" Check that this is what {asset} runs." * bool(is_unchecked))
-    if lost := lost_classes(running.classes, manifest.classes.names):
-        click.echo(f"Warning: {asset} will lose the fault classes {', '.join(lost)}", err=True)
-        if sys.stdin.isatty() and not force:
-            click.confirm("Go on?", abort=True, err=True)
+    rival, loses = manifest.rival, False
+    for asset in assets:
+        if not (running := status.assets.get(asset) if status else None):
+            click.echo(f"Warning: the status of {address} does not say what {asset} runs", err=True)
+            continue
+        may_run = rival is None or rival.bundle in (None, running.model)
+        comparison, note = comparison_on(f"{address}/{asset}", manifest.comparison, rival, may_run)
+        if comparison:
+            is_unchecked = comparison != "unknown" and rival and not rival.bundle
+            note += f" Check that this is what {asset} runs." * bool(is_unchecked)
+            click.echo(f"{asset}: " * (len(assets) > 1) + note)
+        if lost := lost_classes(running.classes, manifest.classes.names):
+            click.echo(f"Warning: {asset} will lose the fault classes {', '.join(lost)}", err=True)
+            loses = True
+    if loses and sys.stdin.isatty() and not force:
+        click.confirm("Go on?", abort=True, err=True)
 
 
-def _locally(path: Path, ask: Callable[["Send"], "Reply"], write: bool = True) -> "Reply":
+def _as_the_service(path: Path) -> "Config":
     from edge.config.gateway import read_config
     from edge.gateway import account
-    from edge.gateway.local import local_gateway
 
-    logging.disable(logging.WARNING)
     config = read_config(path)
     if owner := account.service_account(config.state_dir):
         account.become(owner)  # files that root left there would be unwritable for the service
-    with local_gateway(config, write) as send:
-        return ask(send)
+    return config
+
+
+def _locally(path: Path, write: bool = True) -> AbstractContextManager["Send"]:
+    from edge.gateway.local import local_gateway
+
+    logging.disable(logging.WARNING)
+    return local_gateway(_as_the_service(path), write)

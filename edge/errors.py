@@ -52,11 +52,15 @@ def explain(error: "ValidationError", options: Mapping[str, str] | None = None) 
     parents = {problem["loc"][:n] for problem in found for n in range(len(problem["loc"]))}
     for problem in found:
         if problem["type"] != "too_short" or problem["loc"] not in parents:
-            place = ".".join(str(step) for step in problem["loc"] if "[" not in str(step))
+            place = place_of(problem)
             option = (options or {}).get(place) or (options or {}).get(place.removesuffix("_s"))
             cause = _cause(problem, is_duration=place.endswith("_s"))
             problems.append(f"{option or place}: {cause}" if place else cause)
     return "; ".join(list(dict.fromkeys(problems))[:5])
+
+
+def place_of(problem: "ErrorDetails") -> str:
+    return ".".join(str(step) for step in problem["loc"] if "[" not in str(step))
 
 
 def _cause(problem: "ErrorDetails", is_duration: bool) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from edge.basics.files import write_atomically
-from edge.basics.records import Record, require_format
+from edge.basics.records import Record, Versioned, require_format
 from edge.errors import ValvewatchError
 
 INSTALLED_FORMAT = 1
@@ -42,10 +42,6 @@ class Installed(Record):
         )
 
 
-class _Versioned(BaseModel, defer_build=True):
-    format: int
-
-
 class DamagedListError(ValvewatchError):
     pass
 
@@ -65,7 +61,7 @@ class ModelFolder:
         path = self._folder / _FILE
         try:
             data = path.read_bytes()
-            require_format(_Versioned.model_validate_json(data).format, INSTALLED_FORMAT, path)
+            require_format(Versioned.model_validate_json(data).format, INSTALLED_FORMAT, path)
             return Installed.model_validate_json(data)
         except FileNotFoundError:
             if self.ids():

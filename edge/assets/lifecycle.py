@@ -3,7 +3,7 @@
 import logging
 import time
 import weakref
-from functools import partial
+from functools import cached_property, partial
 
 from edge.assets.asset import Asset
 from edge.assets.installed import (
@@ -15,7 +15,7 @@ from edge.assets.installed import (
 )
 from edge.assets.probe import crash_at_start, probe
 from edge.basics.loop import Loop
-from edge.bundles.bundle import bundle_id, open_bundle, read_bundle_bytes
+from edge.bundles.bundle import Bundle, bundle_id, open_bundle, read_bundle_bytes
 from edge.config.gateway import Config
 from edge.engine.runners import Role
 from edge.errors import ValvewatchError
@@ -51,6 +51,28 @@ class ModelLoader:
 
     def forget(self, id_: str) -> None:
         self._loaded.pop(id_, None)
+
+
+class Candidate:
+    """A bundle on its way in. However many assets it is for, it is verified and tested once."""
+
+    def __init__(self, data: bytes, loader: ModelLoader) -> None:
+        self.data, self._loader = data, loader
+        self._failure: str | None = None
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return open_bundle(self.data, self._loader.trusted_keys)
+
+    @cached_property
+    def model(self) -> Model:
+        if self._failure is None:
+            try:
+                probe(self.data, self._loader.trusted_keys)
+                return self._loader.load(self.data)
+            except ValvewatchError as error:
+                self._failure = str(error)
+        raise ValvewatchError(self._failure)
 
 
 class Lifecycle:
@@ -94,17 +116,16 @@ class Lifecycle:
                 log.warning("%s: the shadow model does not load: %s", self.asset.name, error)
         self._note_seed()
 
-    def install(self, data: bytes, shadow: bool, force: bool, by: str) -> str:
-        bundle = open_bundle(data, self._loader.trusted_keys)
+    def install(self, candidate: Candidate, shadow: bool, force: bool, by: str) -> str:
+        bundle = candidate.bundle
         if bundle.manifest.comparison == "worse" and not (force or shadow):
             raise ValvewatchError(
                 "it compared worse than the model that it was retrained from; "
                 "watch it with --shadow, or pass --force"
             )
-        probe(data, self._loader.trusted_keys)
-        model = self._loader.load(data)
+        model = candidate.model
         self._loop.call(partial(self.asset.engine.input.check, model))
-        self._folder.keep(bundle.id, data)
+        self._folder.keep(bundle.id, candidate.data)
         slot = InstalledModel(id=bundle.id, origin="installed", by=by)
         if shadow:
             self._commit(self._installed.model_copy(update={"shadow": slot}))

@@ -22,6 +22,12 @@ class Part(Record):
     )
 
 
+class Versioned(BaseModel, defer_build=True):
+    """Any stored record, of which only the format is read."""
+
+    format: int
+
+
 def require_format(found: int, newest: int, what: object) -> None:
     """Refuse what a later release stored, before its fields are read."""
     if found > newest:

@@ -35,6 +35,10 @@ def check(config: Config, wait_s: float | None) -> Iterator[Line]:
             asset.engine.model_problem = str(error)
         statuses[asset.name] = asset_status(asset, lifecycle, time.monotonic())
     in_use = _gateway_runs(config)
+    if config.sinks:
+        from edge.commissioning.servers import server_lines
+
+        yield from server_lines(config, in_use)
     checks = {asset: [SourceCheck(asset, s, wait_s) for s in asset.sources] for asset in assets}
     all_checks = [each for own in checks.values() for each in own]
     for each in all_checks:

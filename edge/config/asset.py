@@ -1,16 +1,18 @@
 """One `[[asset]]` table."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
-    field_validator,
     model_validator,
 )
 
 from edge.basics.records import ConfigPath, Name, Record, Seconds
-from edge.domain.messages import Severity
+from edge.domain.messages import SEVERITIES, Severity
 from edge.domain.observations import InputType
 from edge.sources import source_settings
 from edge.sources.base import SignalSettings, SourceSettings
@@ -30,9 +32,31 @@ class Limit(Record):
     def _bounded(self) -> Self:
         if self.high is None and self.low is None:
             raise ValueError("give high, low or both")
-        if self.high is not None and self.low is not None and self.low >= self.high:
-            raise ValueError("low must be below high")
         return self
+
+
+def _one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _graver_further_out(levels: tuple[Limit, ...]) -> tuple[Limit, ...]:
+    highs = [(level.high, level.severity) for level in levels if level.high is not None]
+    lows = [(-level.low, level.severity) for level in levels if level.low is not None]
+    for side in (highs, lows):
+        for (near, milder), (far, graver) in pairwise(sorted(side)):
+            if near == far or SEVERITIES.index(milder) >= SEVERITIES.index(graver):
+                raise ValueError("a level that lies further out needs a graver severity")
+    if highs and lows and -min(lows)[0] >= min(highs)[0]:
+        raise ValueError("low must be below high")
+    return levels
+
+
+Levels = Annotated[
+    tuple[Limit, ...],
+    Field(min_length=1),
+    BeforeValidator(_one_or_many),
+    AfterValidator(_graver_further_out),
+]
 
 
 class AlarmTiming(Record):
@@ -70,26 +94,22 @@ class Running(Record):
     @model_validator(mode="after")
     def _one_value(self) -> Self:
         if len(self.source.column_names) != 1:
-            raise ValueError("running reads one value from an mqtt, modbus or opcua source")
+            raise ValueError("running reads one value from an source of rows")
         return self
 
 
 class AssetConfig(Record):
     name: Name
     bundle: ConfigPath | None = None
+    slot: int | None = Field(default=None, ge=1)  # of its SCADA points; by default the next free
     report_interval: Seconds = 10.0
-    source: tuple[AnySource, ...] = Field(min_length=1)
+    source: Annotated[tuple[AnySource, ...], Field(min_length=1), BeforeValidator(_one_or_many)]
     running: Running | None = None
     group: str | None = None  # the machine whose offsets a model applies; by default `name`
     speed_rpm: float | None = Field(default=None, gt=0, le=1e6)
-    limits: dict[str, Limit] = {}
+    limits: dict[str, Levels] = {}
     alarms: AlarmTiming = AlarmTiming()
     captures: CaptureSettings = CaptureSettings()
-
-    @field_validator("source", mode="before")
-    @classmethod
-    def _one_or_many(cls, source: Any) -> Any:
-        return source if isinstance(source, list) else [source]
 
     @model_validator(mode="after")
     def _sound(self) -> Self:

@@ -3,11 +3,12 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     Field,
+    InstanceOf,
     ValidationError,
     model_validator,
 )
@@ -16,9 +17,15 @@ from edge.basics.names import fold
 from edge.basics.records import ConfigPath, Name, PositiveSeconds, Record
 from edge.bundles.signatures import KEY_PATTERN
 from edge.config.asset import AssetConfig
+from edge.config.defaults import places_in_defaults, with_defaults
 from edge.errors import ValvewatchError, explain
 from edge.mqtt.settings import MqttSettings
 from edge.mqtt.topics import base_topic
+
+if TYPE_CHECKING:
+    from edge.sinks.base import SinkSettings
+else:
+    SinkSettings = Record  # a gateway with no server loads none of them
 
 MAX_CONFIG_BYTES = 4 * 2**20
 
@@ -39,6 +46,18 @@ class Config(Record):
     captures_mb: float = Field(default=512.0, ge=0, le=1e6)
     mqtt: MqttSettings
     asset: tuple[AssetConfig, ...] = Field(min_length=1)
+    sinks: tuple[InstanceOf[SinkSettings], ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_sinks(cls, fields: Any) -> Any:
+        """Each has a table of its own, named for its kind."""
+        if not isinstance(fields, dict) or fields.keys() <= cls.model_fields.keys():
+            return fields
+        from edge.sinks import KINDS, sink_settings
+
+        sinks = [sink_settings(kind, fields[kind]) for kind in KINDS if kind in fields]
+        return {key: own for key, own in fields.items() if key not in KINDS} | {"sinks": sinks}
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -63,10 +82,11 @@ def read_config(path: Path) -> Config:
 
 def parse_config(data: bytes, folder: Path) -> Config:
     """Relative paths start at `folder`."""
+    fields = parse_toml(data)
     try:
-        return Config.model_validate(parse_toml(data), context={"folder": folder})
+        return Config.model_validate(with_defaults(fields), context={"folder": folder})
     except ValidationError as error:
-        raise ValvewatchError(explain(error)) from error
+        raise ValvewatchError(explain(error, places_in_defaults(error, fields))) from error
 
 
 def parse_toml(data: bytes) -> dict[str, Any]:

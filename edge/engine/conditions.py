@@ -31,7 +31,7 @@ class ConditionTracker:
     def alarm_names(self) -> set[str]:
         """All that this config can raise."""
         names = {"fault", "unfamiliar", "unlearned", *INSTRUMENT_ALARMS}
-        names |= {bound.alarm for bound in self._bounds}
+        names |= self._bounds.keys()
         names |= {"still", "stopped"} if self._vibrates else set()
         return names - (set() if self._has_command else {"still", "run_signal"})
 
@@ -47,7 +47,7 @@ class ConditionTracker:
         readings, verdict, motion = assessment.readings, assessment.verdict, assessment.motion
         above = any(
             bound.is_high and bound.excess(readings.get(bound.quantity, _NO_READING)) > 0
-            for bound in self._bounds
+            for bound, *_ in self._bounds.values()
         )
         mode = rules.mode(command, motion, above)
         found = {"sensor_fault": rules.sensor_fault(assessment, mode)}
@@ -55,12 +55,12 @@ class ConditionTracker:
             found |= self._of_model(assessment, active)
         before = self._before if assessment.span else {}
         self._before = readings
-        for bound in self._bounds:
-            if rules.watches(bound, command, verdict.quality):
-                pair = (each.get(bound.quantity, _NO_READING) for each in (readings, before))
+        for alarm, levels in self._bounds.items():
+            if rules.watches(levels[0], command, verdict.quality):
+                pair = (each.get(levels[0].quantity, _NO_READING) for each in (readings, before))
                 reading, earlier = pair
-                found[bound.alarm] = rules.limit(
-                    bound, reading, earlier, bound.alarm in active, mode
+                found[alarm] = rules.gravest_level(
+                    levels, reading, earlier, active.get(alarm), mode
                 )
         sound = not assessment.defect and verdict.quality is not Quality.STALE
         if self._has_command:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from edge.basics.clock import Clock
@@ -12,7 +12,7 @@ from edge.domain.decision import Quality, Verdict
 from edge.domain.messages import ActiveAlarm, Code
 from edge.domain.observations import Delivery, InputType, Row
 from edge.engine.alarms import ABSENT, INSTRUMENT_ALARMS, UNKNOWN, Cause, Condition, Conditions
-from edge.engine.assessment import Assessment
+from edge.engine.assessment import Assessment, Reading
 from edge.engine.conditions import ConditionTracker
 from edge.engine.duty import Duty, RunCommand
 from edge.engine.episodes import Episodes
@@ -72,6 +72,7 @@ class Engine:
         self._alarms.keep_only(self._tracker.alarm_names)
         self._episodes = Episodes(config, self.input.recorder, self._alarms.active.values())
         self.model_problem: str | None = None
+        self.readings: Mapping[str, Reading] = {}  # the newest, of what has a limit
         self._standing: Assessment | None = None
         self._conditions: Conditions = {}
         self._command = RunCommand.NONE  # under which those conditions were judged
@@ -189,7 +190,7 @@ class Engine:
         stands = assessment.stands
         changed = self.reporter.is_news(verdict) or _present(found) != _present(self._conditions)
         self._standing, self._conditions = assessment if stands else None, found
-        self.reporter.verdict = verdict
+        self.reporter.verdict, self.readings = verdict, assessment.readings
         if span:
             self._current = [feed.is_current(at) for feed in self._data_feeds]
             self._save_values(now, force=changed)  # before anyone hears of them

@@ -3,7 +3,7 @@
 Only sound input shows that a condition is absent. Impaired input can still show it present.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -31,9 +31,8 @@ class Mode(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    """One side of a limit."""
+    """One level of one side of a limit."""
 
-    alarm: str
     quantity: str
     value: float
     is_high: bool
@@ -48,20 +47,17 @@ class Bound:
         return self.is_high and reading.highest >= _GROSS * self.value > 0
 
 
-def bounds_of(limits: Mapping[str, Limit]) -> list[Bound]:
-    return [
-        Bound(
-            f"limit:{quantity}:{side}",
-            quantity,
-            value,
-            side == "high",
-            abs(value) * _DEADBAND if limit.deadband is None else limit.deadband,
-            limit.severity,
-        )
-        for quantity, limit in limits.items()
-        for side, value in (("high", limit.high), ("low", limit.low))
-        if value is not None
-    ]
+def bounds_of(limits: Mapping[str, Sequence[Limit]]) -> dict[str, list[Bound]]:
+    """Each alarm's levels, the mildest first."""
+    bounds: dict[str, list[Bound]] = {}
+    for quantity, levels in limits.items():
+        for level in sorted(levels, key=lambda level: SEVERITIES.index(level.severity)):
+            for side, value in (("high", level.high), ("low", level.low)):
+                if value is not None:
+                    deadband = abs(value) * _DEADBAND if level.deadband is None else level.deadband
+                    bound = Bound(quantity, value, side == "high", deadband, level.severity)
+                    bounds.setdefault(f"limit:{quantity}:{side}", []).append(bound)
+    return bounds
 
 
 def mode(command: RunCommand, motion: Motion, above_a_limit: bool) -> Mode:
@@ -180,6 +176,28 @@ def limit(bound: Bound, reading: Reading, before: Reading, active: bool, mode: M
         detail = f"{bound.quantity} is {worst:.4g}, {side} {bound.value:g}"
         return Cause(bound.severity, detail, urgent=urgent)
     return ABSENT if reading.whole else UNKNOWN
+
+
+def gravest_level(
+    levels: Sequence[Bound],
+    reading: Reading,
+    before: Reading,
+    standing: ActiveAlarm | None,
+    mode: Mode,
+) -> Condition:
+    """`levels` come mildest first. Each that the alarm has reached holds by its own deadband."""
+    rank = SEVERITIES.index(standing.severity) if standing else -1
+    found = [
+        limit(bound, reading, before, SEVERITIES.index(bound.severity) <= rank, mode)
+        for bound in levels[1:]
+    ]
+    found.insert(0, limit(levels[0], reading, before, standing is not None, mode))
+    causes = [condition for condition in found if isinstance(condition, Cause)]
+    if not causes:
+        return found[0]
+    if not standing and causes[0].urgent:  # a graver level's delay must not hold it back
+        causes = [cause for cause in causes if cause.urgent]
+    return replace(causes[-1], at_least=UNKNOWN in found)
 
 
 def watches(bound: Bound, command: RunCommand, quality: Quality) -> bool:

@@ -3,7 +3,7 @@
 from edge.basics.clock import Clock
 from edge.basics.records import Record
 
-MAX_SHELF_S = 30 * 86400
+MAX_SHELF_S = 90 * 86400  # a planned outage of a pole
 _SAVE_EVERY_S = 60.0
 
 

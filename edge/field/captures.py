@@ -1,9 +1,12 @@
 """The gateway's bounded folder of captures."""
 
+import json
 import logging
 import re
 import shutil
 import threading
+import zipfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +37,14 @@ class CaptureFile:
     def priority(self) -> tuple[bool, int, int]:
         """One that was pulled is only a spare copy."""
         return not self.pulled, {"schedule": 0, "alarm": 2}.get(self.reason, 1), self.number
+
+    def asset(self) -> str:
+        """Empty if the file is damaged, or has made room for another."""
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return str(json.loads(archive.read("capture.json"))["asset"])
+        except (OSError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+            return ""
 
 
 def list_captures(folder: Path) -> list[CaptureFile]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -20,7 +20,17 @@ REQUEST_TOPIC = "cmd/request"
 REPLY_TOPIC = "cmd/reply"
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Offset = Annotated[int, Field(ge=0, lt=2**62)]
+Pattern = Annotated[str, Field(min_length=1, max_length=200)]  # of assets' names, as a shell's
 _BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class RefusedError(ValvewatchError):
+    """The gateway has answered, and said no."""
+
+
+def _sent_if_given(default: Any) -> Any:
+    """For a field that 0.1.0 does not know."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Upload(Record):
@@ -40,14 +50,14 @@ class Install(Record):
     sha256: Sha256
     shadow: bool = False
     force: bool = False
+    more: bool = _sent_if_given(False)  # keep the upload, for another asset
 
 
 class Rollback(Record):
     do: Literal["rollback"] = "rollback"
     asset: Name
     shadow: bool = False  # end the shadow run, and leave the live model
-    # The model that the user expects. It is sent only if given, as 0.1.0 does not know it.
-    to: str | None = Field(default=None, exclude_if=lambda to: to is None)
+    to: str | None = _sent_if_given(None)  # the model that the user expects
 
 
 class Shelve(Record):
@@ -68,9 +78,15 @@ class TakeCapture(Record):
     asset: Name
 
 
+class ListAssets(Record):
+    do: Literal["list_assets"] = "list_assets"
+    pattern: Pattern
+
+
 class ListCaptures(Record):
     do: Literal["list_captures"] = "list_captures"
     after: Offset = 0
+    assets: Pattern = _sent_if_given("*")
 
 
 class ReadCapture(Record):
@@ -88,6 +104,7 @@ class ReadHistory(Record):
     do: Literal["read_history"] = "read_history"
     epoch: str | None = None  # of the journal that `after` counts in
     after: Offset = 0
+    assets: Pattern = _sent_if_given("*")
 
 
 class GetStatus(Record):
@@ -101,6 +118,7 @@ Action = Annotated[
     | Shelve
     | Acknowledge
     | TakeCapture
+    | ListAssets
     | ListCaptures
     | ReadCapture
     | MarkPulled
@@ -135,13 +153,14 @@ class Reply(Message):
     size: int = 0
     sha256: str = ""
     captures: tuple[ListedCapture, ...] = ()
+    assets: tuple[str, ...] = ()
     epoch: str = ""
     after: int = 0
     status: Status | None = None
 
     def checked(self) -> Self:
         if not self.ok:
-            raise ValvewatchError(self.text)
+            raise RefusedError(self.text)
         return self
 
 
@@ -150,16 +169,19 @@ def data_room(message_bytes: int) -> int:
     return max(message_bytes - _ENVELOPE_BYTES, 4) * 3 // 4
 
 
-# Carries one action to a gateway and returns its reply; a refusal raises ValvewatchError.
+# Carries one action to a gateway and returns its reply; a refusal raises RefusedError.
 Send = Callable[[Action], Reply]
 
 
-def send_bundle(
-    send: Send, asset: str, data: bytes, shadow: bool, force: bool, piece_bytes: int = CHUNK_BYTES
-) -> Reply:
+def is_pattern(text: str) -> bool:
+    """No name holds one of these."""
+    return any(mark in text for mark in "*?[")
+
+
+def upload(send: Send, data: bytes, piece_bytes: int = CHUNK_BYTES) -> str:
+    """Send a bundle, and return the hash by which to install it."""
     sha256 = hashlib.sha256(data).hexdigest()
-    install = Install(asset=asset, sha256=sha256, shadow=shadow, force=force)
     for offset in range(0, max(len(data), 1), piece_bytes):
         piece = data[offset : offset + piece_bytes]
         send(Upload(sha256=sha256, size=len(data), offset=offset, data=piece))
-    return send(install)
+    return sha256

@@ -2,6 +2,8 @@
 
 import hashlib
 import zlib
+from fnmatch import fnmatchcase
+from itertools import islice
 
 from edge.field import commands as c
 from edge.field.captures import CaptureStore
@@ -17,9 +19,11 @@ def answer_fetch(
 ) -> c.Reply:
     """`max_bytes` bounds the listing, or the data."""
     if isinstance(action, c.ListCaptures):
-        later = [kept for kept in captures.listing() if kept.number > action.after]
-        later = later[: min(_LISTED, max(max_bytes // _LISTED_BYTES, 1))]
-        listed = (c.ListedCapture(number=k.number, id=k.id, pulled=k.pulled) for k in later)
+        later = (kept for kept in captures.listing() if kept.number > action.after)
+        if action.assets != "*":  # which costs opening each
+            later = (kept for kept in later if fnmatchcase(kept.asset(), action.assets))
+        page = islice(later, min(_LISTED, max(max_bytes // _LISTED_BYTES, 1)))
+        listed = (c.ListedCapture(number=k.number, id=k.id, pulled=k.pulled) for k in page)
         return c.Reply(captures=tuple(listed))
     if (path := captures.path(action.id)) is None:
         return c.Reply()  # it made room for a newer one
@@ -34,11 +38,13 @@ def read_history(
     action: c.ReadHistory, journal: Journal, max_bytes: int = _HISTORY_BYTES
 ) -> c.Reply:
     """The next journaled messages as zlib-compressed JSON lines; no data once all are read."""
-    after = action.after if action.epoch == journal.epoch else 0
+    after = start = action.after if action.epoch == journal.epoch else 0
     lines = bytearray()
     for message in list(journal.history(after, 500)):
-        if lines and len(lines) + len(message.payload) > min(_HISTORY_BYTES, max_bytes):
-            break
-        lines += message.payload + b"\n"
+        if fnmatchcase(message.topic.partition("/")[0], action.assets):
+            if lines and len(lines) + len(message.payload) > min(_HISTORY_BYTES, max_bytes):
+                break
+            lines += message.payload + b"\n"
         after = message.id
-    return c.Reply(data=zlib.compress(lines, 1) if lines else b"", epoch=journal.epoch, after=after)
+    data = zlib.compress(lines, 1) if after > start else b""
+    return c.Reply(data=data, epoch=journal.epoch, after=after)

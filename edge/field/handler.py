@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import assert_never
 
-from edge.assets.lifecycle import Lifecycle
+from edge.assets.lifecycle import Candidate, Lifecycle, ModelLoader
 from edge.basics.loop import Loop
 from edge.domain.status import Status
 from edge.errors import ValvewatchError
@@ -26,6 +27,7 @@ class CommandHandler:
     """`changed` asks for a new status."""
 
     lifecycles: Mapping[str, Lifecycle]
+    loader: ModelLoader
     captures: CaptureStore
     outbox: Outbox
     loop: Loop
@@ -35,9 +37,10 @@ class CommandHandler:
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._upload: tuple[str, bytearray] | None = None
+        self._candidate: tuple[str, Candidate] | None = None  # an upload that is whole
 
     def drop_upload(self) -> None:
-        self._upload = None
+        self._upload = self._candidate = None
 
     def exclusively(self, job: Callable[[], object]) -> None:
         with self._lock:
@@ -62,9 +65,14 @@ class CommandHandler:
             case c.Upload():
                 return self._take_piece(action)
             case c.Install():
-                lifecycle = self._lifecycle(action.asset)
-                data = self._uploaded(action.sha256)
-                return self._changed(lifecycle.install(data, action.shadow, action.force, by))
+                try:
+                    lifecycle = self._lifecycle(action.asset)
+                    candidate = self._uploaded(action.sha256)
+                    text = lifecycle.install(candidate, action.shadow, action.force, by)
+                finally:
+                    if not action.more:
+                        self._candidate = None
+                return self._changed(text)
             case c.Rollback():
                 lifecycle = self._lifecycle(action.asset)
                 if action.to not in (None, lifecycle.previous):
@@ -93,6 +101,14 @@ class CommandHandler:
                 if id_ is None:
                     raise ValvewatchError(f"{asset.name} has had no input yet")
                 return c.Reply(text=id_)
+            case c.ListAssets():
+                names = [name for name in self.lifecycles if fnmatchcase(name, action.pattern)]
+                if not names:
+                    raise ValvewatchError(
+                        f"no asset matches {action.pattern!r}; "
+                        f"there are {', '.join(self.lifecycles)}"
+                    )
+                return c.Reply(assets=tuple(names))
             case c.ListCaptures() | c.ReadCapture():
                 return answer_fetch(action, self.captures, data_bytes)
             case c.MarkPulled():
@@ -129,8 +145,10 @@ class CommandHandler:
         data += piece.data
         return c.Reply()
 
-    def _uploaded(self, sha256: str) -> bytes:
-        (_, data), self._upload = self._upload or ("", bytearray()), None
-        if hashlib.sha256(data).hexdigest() != sha256:
+    def _uploaded(self, sha256: str) -> Candidate:
+        if self._upload and self._upload[0] == sha256:
+            (_, data), self._upload, self._candidate = self._upload, None, None
+            self._candidate = hashlib.sha256(data).hexdigest(), Candidate(bytes(data), self.loader)
+        if self._candidate is None or self._candidate[0] != sha256:
             raise ValvewatchError("the bundle did not arrive whole; try again")
-        return bytes(data)
+        return self._candidate[1]

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from edge.assets.asset import Asset
 from edge.assets.lifecycle import Lifecycle, ModelLoader
@@ -35,6 +36,9 @@ from edge.mqtt.link import Link
 from edge.mqtt.presence import Presence, will
 from edge.sources.base import Source
 from edge.sources.subscribed import subscribe
+
+if TYPE_CHECKING:
+    from edge.gateway.sinks import Sinks
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +72,19 @@ class Gateway:
             name: Lifecycle(asset, config, loader, self.loop) for name, asset in self.assets.items()
         }
         self.commands = CommandHandler(
-            self.lifecycles, self.captures, self.outbox, self.loop, self.status, self._renew_status
+            self.lifecycles,
+            loader,
+            self.captures,
+            self.outbox,
+            self.loop,
+            self.status,
+            self._renew_status,
         )
         self._remote = RemoteCommands(
             self.commands, self.authenticator, self.link, self.presence, config.base_topic
         )
+        self._sinks: Sinks | None = None
+        self._threads = [self.outbox.thread, self._remote.thread, self.link.thread]
         self._status_due_at = 0.0
         self._serving = False
         self._blamed: dict[str, str] = {}
@@ -97,6 +109,10 @@ class Gateway:
 
     def serve(self) -> None:
         """Run until `loop.stop`."""
+        if self.config.sinks:
+            from edge.gateway.sinks import Sinks
+
+            self._sinks = Sinks(self.config, self.outbox)
         self._serving = True
         for name, asset in self.assets.items():
             log.info("%s: model %s, %s", name, asset.reporter.model, self.lifecycles[name].origin)
@@ -110,6 +126,9 @@ class Gateway:
             thread.start()
         self._tick(time.monotonic())  # so that current state is there to go out first
         self.link.start()
+        for sink in self._sinks.sinks if self._sinks else ():
+            self._threads.append(sink.thread)
+            sink.thread.start()
         self._notifier.send("READY=1")
         try:
             self.loop.run(self._tick)
@@ -141,11 +160,13 @@ class Gateway:
         self._backlogs.tick(now, self.presence.is_contested)
         for asset in self.assets.values():
             asset.engine.tick(now, self.outbox.problem)
+        if self._sinks:
+            self._sinks.tick(now)
         self.authenticator.renew_if_due(now)
         if now >= self._status_due_at:
             self._status_due_at = now + self.config.heartbeat
             self.presence.publish(self.status())
-        for thread in (self.outbox.thread, self._remote.thread, self.link.thread):
+        for thread in self._threads:
             if thread.ident and not thread.is_alive():
                 raise RuntimeError(f"the {thread.name} thread has died")
         self._notifier.feed_watchdog(now)
@@ -155,6 +176,8 @@ class Gateway:
         expiry_s = max(round(5 * state.heartbeat_s), _MIN_EXPIRY_S) if state.code else None
         topic = f"{self.config.base_topic}/{state.asset}/state"
         self.link.retain(topic, state.encode(), expiry_s=expiry_s)
+        if self._sinks:
+            self._sinks.show(state, self.assets[state.asset])
 
     def status(self) -> Status:
         outbox, now = self.outbox, time.monotonic()
@@ -162,6 +185,9 @@ class Gateway:
         problems += filter(None, [outbox.problem])
         problems += [f"a corrupt journal was set aside as {name}" for name in outbox.set_aside]
         lost = {"captures": self.captures.dropped, "commands": self._remote.refused}
+        if self._sinks:
+            problems += self._sinks.problems
+            lost |= self._sinks.dropped
         return gateway_status(
             online=self._serving,
             epoch=outbox.epoch,
@@ -185,6 +211,8 @@ class Gateway:
         self.loop.drain()
         for asset in self.assets.values():
             asset.engine.close(time.monotonic())
+        if self._sinks:
+            self._sinks.close()  # before the journal, which keeps what masters are owed
         self.outbox.close()
         self.captures.close()
         self._serving = False

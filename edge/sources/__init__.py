@@ -14,6 +14,7 @@ KINDS = {
     "mqtt": "edge.sources.mqtt_rows:MqttRowSettings",
     "modbus": "edge.sources.modbus:ModbusSettings",
     "opcua": "edge.sources.opcua:OpcUaSettings",
+    "iec104": "edge.sources.iec104:Iec104Settings",
 }
 
 

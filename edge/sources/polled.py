@@ -1,4 +1,4 @@
-"""What Modbus and OPC UA share: how often to ask, and how long to wait."""
+"""What Modbus, OPC UA and IEC 104 share: how often to take a row, and how long to wait."""
 
 from typing import Self
 

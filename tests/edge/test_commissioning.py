@@ -180,7 +180,7 @@ def test_a_second_gateway_on_one_state_directory_is_refused(station):
     ("arguments", "cause"),
     [
         (("x", "--for", "1h"), "no asset 'x'"),
-        (("v", "--for", "31d"), "at most 30 days"),
+        (("v", "--for", "91d"), "at most 90 days"),
         (("v", "--for", "ever"), "duration"),
     ],
 )

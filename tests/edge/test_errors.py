@@ -38,8 +38,8 @@ def test_a_mistake_in_the_config_is_told_once_in_its_own_terms(old, new, message
 
 def test_an_option_out_of_range_is_named_as_it_was_typed(tmp_path):
     (config := tmp_path / "gateway.toml").write_text(CONFIG)
-    result = CliRunner().invoke(main, ["shelve", str(config), "a", "--for", "31d"])
-    assert result.stderr == "Error: --for: must be at most 30 days\n"
+    result = CliRunner().invoke(main, ["shelve", str(config), "a", "--for", "91d"])
+    assert result.stderr == "Error: --for: must be at most 90 days\n"
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, "mmap")])

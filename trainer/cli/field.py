@@ -1,18 +1,31 @@
-"""The field loop: `pull`, `capture`, `retrain`, `deploy` and `rollback`."""
+"""The field loop: `pull`, `capture`, `retrain`, `deploy`, `rollback` and `shelve`."""
 
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge.cli import announce_swap, end_shadow_option, force_option, shadow_option, to_option
+from edge.cli import (
+    announce_swap,
+    command_each,
+    duration_option,
+    end_shadow_option,
+    force_option,
+    reason_option,
+    report,
+    shadow_option,
+    shelving,
+    to_option,
+)
 from edge.errors import ValvewatchError
 from trainer.cli.bundles import trust_option
 from trainer.cli.options import FILE, FOLDER, NEW_PATH, quick_option
 
 if TYPE_CHECKING:
+    from edge.field.commands import Action
     from trainer.field.fleet import Fleet
 
 Connect = Callable[[], "Fleet"]
@@ -46,6 +59,7 @@ def fleet_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
+@click.argument("asset", default="*")
 @click.option(
     "--out",
     type=NEW_PATH,
@@ -56,32 +70,41 @@ def fleet_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option("--state-dir", type=FOLDER, help="Read a copied state directory, not a broker.")
 @fleet_options
-def pull(out: Path, state_dir: Path | None, connect: Connect) -> None:
-    """Fetch captures and history, and write manifests and trends."""
+def pull(asset: str, out: Path, state_dir: Path | None, connect: Connect) -> None:
+    """Fetch captures and history, and write manifests and trends.
+
+    ASSET is a name or such as 'valve-*'; by default all.
+    """
+    from trainer.field.folder import FieldFolder
     from trainer.field.pull import pull_copy, pull_fleet
 
     if state_dir:
-        results = [pull_copy(state_dir, out)]
+        results = [pull_copy(state_dir, out, asset)]
     else:
         with connect() as fleet:
-            results = pull_fleet(fleet, out)
+            results = pull_fleet(fleet, out, asset)
     for result in results:
         click.echo(result)
         for name in sorted(result.assets):
             click.echo(f"  {out / result.address / name}")
     if problems := [problem for result in results for problem in result.problems]:
         raise ValvewatchError("; ".join(problems[:10]))
+    known = (name for r in results for _, name in FieldFolder(out).assets(r.address))
+    if asset != "*" and not any(fnmatchcase(name, asset) for name in known):
+        raise ValvewatchError(f"no asset with captures or history matches {asset!r}")
 
 
 @click.command()
 @click.argument("asset")
 @fleet_options
 def capture(asset: str, connect: Connect) -> None:
-    """Have a gateway keep an asset's raw input from around now."""
-    from edge.field.commands import TakeCapture
+    """Have a gateway keep the raw input of ASSET, a name or such as 'valve-*', from around now."""
+    from edge.field.commands import TakeCapture, is_pattern
 
+    prefix = "{asset}: capturing as " if is_pattern(asset) else "Capturing as "
     with connect() as fleet:
-        click.echo(f"Capturing as {fleet.send(fleet.the_gateway(), TakeCapture(asset=asset)).text}")
+        send = fleet.sender(fleet.the_gateway())
+        command_each(send, asset, lambda name: TakeCapture(asset=name), prefix)
 
 
 @click.command()
@@ -109,15 +132,19 @@ def retrain(running: Path | None, trust: tuple[str, ...], **given: Any) -> None:
 @force_option
 @fleet_options
 def deploy(bundle: Path, asset: str, shadow: bool, force: bool, connect: Connect) -> None:
-    """Send a bundle to a gateway, which tests it and swaps it in."""
+    """Have a gateway test a bundle, and swap it in for ASSET: a name, or such as 'valve-*'."""
     from edge.bundles.bundle import read_bundle_bytes
+    from edge.field.patterns import assets_matching, install_on_each
 
     data = read_bundle_bytes(bundle)
     with connect() as fleet:
         address = fleet.the_gateway()
+        send = fleet.sender(address)
+        assets = assets_matching(send, asset)
         if not shadow:
-            announce_swap(data, address, asset, fleet.statuses.get(address), force)
-        click.echo(f"{address}: {fleet.deploy(address, asset, data, shadow, force).text}")
+            announce_swap(data, address, assets, fleet.statuses.get(address), force)
+        sha256 = fleet.upload(address, data)
+        report(asset, install_on_each(send, assets, sha256, shadow, force), f"{address}: ")
 
 
 @click.command()
@@ -126,10 +153,23 @@ def deploy(bundle: Path, asset: str, shadow: bool, force: bool, connect: Connect
 @to_option
 @fleet_options
 def rollback(asset: str, shadow: bool, to: str | None, connect: Connect) -> None:
-    """Return an asset to its previous model."""
+    """Return ASSET, a name or such as 'valve-*', to its previous model."""
     from edge.field.commands import Rollback
 
+    _command(connect, asset, lambda name: Rollback(asset=name, shadow=shadow, to=to))
+
+
+@click.command()
+@click.argument("asset")
+@duration_option
+@reason_option
+@fleet_options
+def shelve(asset: str, duration: str, reason: str, connect: Connect) -> None:
+    """Hold back the alarms of ASSET, a name or such as 'valve-*', during maintenance."""
+    _command(connect, asset, shelving(duration, reason))
+
+
+def _command(connect: Connect, pattern: str, action: Callable[[str], "Action"]) -> None:
     with connect() as fleet:
         address = fleet.the_gateway()
-        reply = fleet.send(address, Rollback(asset=asset, shadow=shadow, to=to))
-        click.echo(f"{address}: {reply.text}")
+        command_each(fleet.sender(address), pattern, action, f"{address}: ")

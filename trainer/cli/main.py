@@ -35,6 +35,7 @@ for command in (
     field.retrain,
     field.deploy,
     field.rollback,
+    field.shelve,
     console.console,
 ):
     main.add_command(command)

@@ -24,7 +24,14 @@ _FIRST_STATUS_S = 3.0
 _RETAINED_S = 0.3  # MQTT does not say when the last retained message has come
 _ANSWER_S = 10.0
 _SELF_TEST_S = 120.0
-_REPEATABLE = (c.ListCaptures, c.ReadCapture, c.MarkPulled, c.ReadHistory, c.GetStatus)
+_REPEATABLE = (
+    c.ListAssets,
+    c.ListCaptures,
+    c.ReadCapture,
+    c.MarkPulled,
+    c.ReadHistory,
+    c.GetStatus,
+)
 _TRIES = 3
 _LEAST_PIECE_BYTES = 512
 
@@ -89,21 +96,23 @@ class Fleet:
         for _ in range(_TRIES if isinstance(action, _REPEATABLE) else 1):
             if reply := self._ask(address, action, _SELF_TEST_S if slow else _ANSWER_S):
                 if not reply.ok:
-                    raise ValvewatchError(f"{address}: {reply.text}")
+                    raise c.RefusedError(f"{address}: {reply.text}")
                 return reply
         cause = "; ".join(self.link.problems) or "see its status for whether it was carried out"
         raise ValvewatchError(f"{address} did not answer {action.do}: {cause}")
 
     def deploy(self, address: str, asset: str, bundle: bytes, shadow: bool, force: bool) -> c.Reply:
+        sha256 = self.upload(address, bundle)
+        return self.send(address, c.Install(asset=asset, sha256=sha256, shadow=shadow, force=force))
+
+    def upload(self, address: str, bundle: bytes) -> str:
         """Send a bundle in pieces that the broker takes. One that states no limit hangs up."""
         most_bytes = c.CHUNK_BYTES
         while True:
             self._await_statuses()
             piece_bytes = min(most_bytes, c.data_room(self.link.room(_request_topic(address))))
             try:
-                return c.send_bundle(
-                    self.sender(address), asset, bundle, shadow, force, piece_bytes
-                )
+                return c.upload(self.sender(address), bundle, piece_bytes)
             except _HungUpError:
                 if (most_bytes := min(piece_bytes, len(bundle)) // 4) < _LEAST_PIECE_BYTES:
                     raise

@@ -50,14 +50,15 @@ class PullResult:
         return f"{self.address}: {self.captures} new capture(s), {self.messages} message(s)"
 
 
-def pull(send: c.Send, address: str, out: FieldFolder) -> PullResult:
+def pull(send: c.Send, address: str, out: FieldFolder, assets: str = "*") -> PullResult:
+    """`assets` is a name or a pattern."""
     result, folder = PullResult(address), out.gateway(address)
     folder.mkdir(parents=True, exist_ok=True)
     out.mark_format()
     with FileLock(folder / ".lock"):
         try:
-            _pull_captures(send, address, out, result)
-            _pull_history(send, address, out, result)
+            _pull_captures(send, address, out, assets, result)
+            _pull_history(send, address, out, assets, result)
         except ValvewatchError as error:  # one gateway's trouble must not cost the others' data
             result.problems.append(str(error))
         finally:
@@ -67,11 +68,12 @@ def pull(send: c.Send, address: str, out: FieldFolder) -> PullResult:
     return result
 
 
-def pull_fleet(fleet: Fleet, out: Path) -> list[PullResult]:
-    return [pull(fleet.sender(address), address, FieldFolder(out)) for address in fleet.addresses()]
+def pull_fleet(fleet: Fleet, out: Path, assets: str = "*") -> list[PullResult]:
+    folder = FieldFolder(out)
+    return [pull(fleet.sender(address), address, folder, assets) for address in fleet.addresses()]
 
 
-def pull_copy(state_dir: Path, out: Path) -> PullResult:
+def pull_copy(state_dir: Path, out: Path, assets: str = "*") -> PullResult:
     """Pull from a copy of a gateway's state directory, and leave that untouched."""
     if not (state_dir / JOURNAL_FILE).is_file():
         raise ValvewatchError(f"{state_dir} has no {JOURNAL_FILE}; give a gateway's state_dir")
@@ -83,7 +85,7 @@ def pull_copy(state_dir: Path, out: Path) -> PullResult:
         try:
             with contextlib.closing(Journal(Path(scratch, JOURNAL_FILE), 2**40)) as journal:
                 address = journal.saved().get(ADDRESS_KEY, "unknown/unknown")
-                return pull(partial(_answer, journal, captures), address, FieldFolder(out))
+                return pull(partial(_answer, journal, captures), address, FieldFolder(out), assets)
         except sqlite3.Error as error:
             raise ValvewatchError(
                 f"{state_dir / JOURNAL_FILE}: {error}; copy it again with the gateway stopped"
@@ -106,13 +108,16 @@ def _complete_manifests(address: str, out: FieldFolder, result: PullResult) -> N
             result.problems.append(f"{error}; the next pull adds the rows that it lacks")
 
 
-def _pull_captures(send: c.Send, address: str, out: FieldFolder, result: PullResult) -> None:
+def _pull_captures(
+    send: c.Send, address: str, out: FieldFolder, assets: str, result: PullResult
+) -> None:
     have = {
         p.info.id for _, name in out.assets(address) for p in out.asset(address, name).captures()
     }
     listed: list[c.ListedCapture] = []
-    while more := send(c.ListCaptures(after=listed[-1].number if listed else 0)).captures:
-        listed += more
+    after = 0
+    while more := send(c.ListCaptures(after=after, assets=assets)).captures:
+        listed, after = [*listed, *more], more[-1].number
     wanted = [capture for capture in listed if capture.id not in have or not capture.pulled]
     with progress(f"Pulling {len(wanted)} capture(s) from {address}", len(wanted)) as step:
         for start in range(0, len(wanted), _CAPTURES_PER_SAVE):
@@ -159,9 +164,13 @@ def _pull_capture(
     return out.asset(address, capture.info.asset).write_files(capture)
 
 
-def _pull_history(send: c.Send, address: str, out: FieldFolder, result: PullResult) -> None:
-    cursor_file = out.gateway(address) / ".history.json"
-    cursor = c.ReadHistory()
+def _pull_history(
+    send: c.Send, address: str, out: FieldFolder, assets: str, result: PullResult
+) -> None:
+    # Each pattern has a place of its own, so that pulling some assets skips nothing of others.
+    suffix = "" if assets == "*" else f"-{hashlib.sha256(assets.encode()).hexdigest()[:12]}"
+    cursor_file = out.gateway(address) / f".history{suffix}.json"
+    cursor = c.ReadHistory(assets=assets)
     if cursor_file.exists():
         cursor = c.ReadHistory.model_validate_json(cursor_file.read_bytes())
     pages = _pages(send, cursor)
@@ -176,7 +185,8 @@ def _pull_history(send: c.Send, address: str, out: FieldFolder, result: PullResu
 def _pages(send: c.Send, cursor: c.ReadHistory) -> Iterator[tuple[bytes, c.ReadHistory]]:
     """Each with the request for the next."""
     while (reply := send(cursor)).data:
-        yield reply.data, (cursor := c.ReadHistory(epoch=reply.epoch, after=reply.after))
+        cursor = c.ReadHistory(epoch=reply.epoch, after=reply.after, assets=cursor.assets)
+        yield reply.data, cursor
 
 
 def _messages(address: str, page: bytes) -> list[Diagnosis | Alarm | Event]:

@@ -25,7 +25,7 @@ from edge.engine.weighing import (
 NAMES = ("normal", "mild", "bad", "worst")
 CLASSES = Classes(names=NAMES, costs=default_costs(4).tolist(), ordered=True)
 MANIFEST = Manifest(kind="valve", classes=CLASSES, unvalidated=("worst",), spec={})
-HIGH, LOW = rules.bounds_of({"x": Limit(high=10, low=2, deadband=1)})
+(HIGH,), (LOW,) = rules.bounds_of({"x": [Limit(high=10, low=2, deadband=1)]}).values()
 
 
 def outcome(condition):

@@ -11,6 +11,7 @@ const SHELVES_H = [
   [24, "1 day"],
   [168, "7 days"],
   [720, "30 days"],
+  [2160, "90 days"],
 ];
 
 /** Those that wait for someone first, then the gravest, then the newest. */
