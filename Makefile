@@ -16,9 +16,9 @@ test: $(VENV)/.dev
 
 # The quick tests that need only a gateway's install. For another Python, set PYTHON and VENV.
 test-gateway: $(VENV)/.gateway-test
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/edge/sources \
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/edge/sources tests/edge/sinks \
 	  tests/edge/mqtt/test_delivery.py tests/edge/mqtt/test_tls.py tests/edge/journal/test_store.py \
-	  tests/edge/engine/test_rate.py tests/edge/test_seeds.py -k 'not emulated'
+	  tests/edge/engine/test_rate.py tests/edge/test_seeds.py -k 'not emulated and not a_valve'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

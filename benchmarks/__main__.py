@@ -11,6 +11,7 @@ TIMING = {
     "pump_speed": [],
     "sources": [],
     "gateway": ["--million"],
+    "scada": [],
     "faults": [],
     "nuisance": [],
     "console": [],

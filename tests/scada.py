@@ -7,7 +7,9 @@ from datetime import UTC
 from typing import NamedTuple
 
 import c104
+from click.testing import CliRunner
 
+from edge.cli import main
 from tests.station import until
 
 START = bytes.fromhex("680407000000")
@@ -23,7 +25,9 @@ def servers(iec104=None, modbus=None, more=""):
 
 
 def point_list(gateway):
-    rows = csv.DictReader(gateway.command("points").splitlines())
+    done = CliRunner().invoke(main, ["points", str(gateway.config)], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    rows = csv.DictReader(done.stdout.splitlines())
     return {(row["asset"], row["point"]): row for row in rows}
 
 
@@ -40,16 +44,16 @@ class Heard(NamedTuple):
 
 
 class Master:
-    """It knows the points from the list, as a control room does, and acknowledges every frame."""
+    """It has imported the point list, as a control room does. It acknowledges every `w` frames."""
 
-    def __init__(self, port, points, common_address=1):
+    def __init__(self, port, points, common_address=1, w=1):
         self.heard = {key: [] for key in points}
         self.frames = []  # (whether we sent it, bytes)
         self._keys = {int(row["address"]): key for key, row in points.items()}
         self.client = c104.Client(tick_rate_ms=50, command_timeout_ms=20_000)
         # Left to itself, c104 on a busy machine sometimes never starts the transfer.
         self.connection = self.client.add_connection("127.0.0.1", port, c104.Init.MUTED)
-        self.connection.protocol_parameters.receive_window_size = 1
+        self.connection.protocol_parameters.receive_window_size = w
         self.station = self.connection.add_station(common_address)
 
         # c104 checks the names and annotations of its callbacks.

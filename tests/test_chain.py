@@ -2,11 +2,14 @@
 
 import csv
 import json
+import time
 
 import pytest
+from pymodbus.client import ModbusTcpClient
 
 from tests.arm import TARGETS, arm_python, emulator
-from tests.station import until
+from tests.scada import Master, Outstation, point_list, servers
+from tests.station import free_port, listening, until
 from trainer.readers import read_recording
 
 
@@ -85,7 +88,7 @@ def test_real_vibration(shared_data, station, valvewatch, tmp_path):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_an_emulated_arm_gateway_gives_the_same_classes(
+def test_an_emulated_arm_gateway_gives_the_same_classes_and_speaks_with_scada(
     target, program, station, valvewatch, valve, pump
 ):
     qemu = emulator(target, program)
@@ -94,12 +97,26 @@ def test_an_emulated_arm_gateway_gives_the_same_classes(
         for line in csv.DictReader(pump.data.read_text().splitlines())
     ][:8]
     assets = valve_asset(valve.bundle) + pump_asset(pump.bundle, read_recording(files[0]))
+    source, port, modbus = (free_port() for _ in range(3))
+    outstation = station.closing(Outstation(source, {5: ("M_ME_NC_1", 20.0)}))
+    assets += f"""[[asset]]
+    name = "w"
+    source = {{ kind = "iec104", host = "127.0.0.1", port = {source}, points = {{ t = 5 }} }}
+    limits = {{ t = {{ high = 30 }} }}
+    {servers(port, modbus)}"""
     gateway = station.gateway(assets).start([*arm_python(target, qemu), "-m", "edge"])
     until(lambda: station.client.on("status") or gateway.process.poll(), timeout_s=240)
     assert station.client.status()["versions"]["machine"].startswith(target)
+    until(lambda: listening(port), "the outstation")
+    master = station.closing(Master(port, point_list(gateway)))
+    master.wait("w", "column:t", 20, invalid=False)
+    outstation.change(5, 95.5)
     rows = predictions(valvewatch, valve.bundle, valve.data)[:300]
     assert_same(publish_rows(station, valve.data, ",", len(rows)), rows)
     windows = [line for file in files for line in predictions(valvewatch, pump.bundle, file)]
     published = play(station, gateway, files, len(windows))
     assert len({line["predicted"] for line in windows}) == 4
     assert_same(published, windows, tolerance=0.2)
+    assert master.wait("w", "severity", 3).unix_s == pytest.approx(time.time(), abs=600)
+    with ModbusTcpClient("127.0.0.1", port=modbus) as client:
+        assert client.read_input_registers(301, count=2).registers == [22, 3]

@@ -77,7 +77,7 @@ print(*map(json.dumps, s.simulated_rows("normal", 200)), sep="\\n")
 END
 until ls state/captures/*.vwc; do sleep 0.2; done
 """
-    gateway = script("docs/gateway.md").replace("&\n", f"&\n{online}")
+    gateway = script("docs/gateway.md", "docs/scada.md").replace("&\n", f"&\n{online}")
     text = (
         clients
         + script("docs/own-data.md", "docs/valve.md", "docs/pump.md", "docs/security.md")

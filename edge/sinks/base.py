@@ -7,6 +7,7 @@ import os
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -150,7 +151,8 @@ class Sink:
 
     def show(self, update: Update) -> None:
         """From any thread. It never waits."""
-        self._loop.call_soon_threadsafe(self.take, update)
+        with contextlib.suppress(RuntimeError):  # its thread has died, which the gateway notices
+            self._loop.call_soon_threadsafe(self.take, update)
 
     def close(self) -> None:
         if self.thread.is_alive():
@@ -209,10 +211,18 @@ class Sink:
         if not self._listening.allows(peer.host):
             return "`allow` does not list it"
         if len(self._peers) >= MAX_PEERS:
-            if (
-                idle := next((other for other in self._peers if not other.is_working), None)
-            ) is None:
+            if (other := self._giving_way_to(peer)) is None:
                 return f"{MAX_PEERS} others are connected"
-            self._peers.remove(idle)
-            idle.drop()
+            self._peers.remove(other)
+            other.drop()
         return None
+
+    def _giving_way_to(self, peer: Peer) -> Peer | None:
+        """The oldest idle one, or one of a host with over its share, so that no host starves."""
+        counts = Counter(other.host for other in self._peers)
+        yielding = [
+            other
+            for other in self._peers
+            if counts[other.host] >= counts[peer.host] + 2 * other.is_working
+        ]
+        return max(yielding, key=lambda p: (not p.is_working, counts[p.host]), default=None)

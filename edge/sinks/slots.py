@@ -61,6 +61,7 @@ def read_slots(state_dir: Path) -> Slots:
 
 
 def write_slots(state_dir: Path, slots: Slots) -> None:
+    state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
     write_atomically(state_dir / SLOTS_FILE, slots.model_dump_json(indent=2).encode())
 
 

@@ -38,6 +38,12 @@ class RemotePoint(Record):
     address: int
     scale: float = 1.0
     offset: float = 0.0
+    states: tuple[str, ...] = ()  # the words that 0, 1, 2 and so on stand for
+
+    def value(self, raw: float) -> float | str | None:
+        if self.states:
+            return self.states[int(raw)] if raw in range(len(self.states)) else None
+        return float(raw * self.scale + self.offset)
 
 
 def _bare_address(fields: Any) -> Any:
@@ -89,14 +95,14 @@ class Iec104Source(Source):
             while not self.stopping.is_set():
                 if problem := connection.problem or held.problem:
                     raise ValvewatchError(problem)
-                if held.is_complete and (now := time.monotonic()) >= due:
+                if held.was_interrogated and (now := time.monotonic()) >= due:
                     due = now + self._settings.interval
                     self._deliver(held)
                 self.stopping.wait(min(max(due - time.monotonic(), 0) or _LOOK_S, 0.5))
 
     def _deliver(self, held: "_Held") -> None:
         settings, raws = self._settings, dict(held.values)
-        values: dict[str, float | None] = {}
+        values: dict[str, float | str | None] = {}
         doubts, sentinels = [], []
         for name, point in settings.points.items():
             raw = raws.get(settings.base_address + point.address, "not sent")
@@ -104,7 +110,7 @@ class Iec104Source(Source):
                 doubts.append(f"{name} is {raw}")
                 values[name] = None
             else:
-                values[name] = float(raw * point.scale + point.offset)
+                values[name] = point.value(raw)
                 if raw in SENTINELS and values[name] != raw:
                     sentinels.append(name)
         self.report(", ".join(doubts[:5]) or None)
@@ -118,13 +124,9 @@ class _Held:
         self.settings = settings
         self.addresses = {settings.base_address + own.address for own in settings.points.values()}
         self.values: dict[int, float | str] = {}
-        self.ask_at = 0.0
+        self.ask_at = self.heard_at = 0.0
         self.was_interrogated = False
         self.problem: str | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return self.was_interrogated or len(self.values) == len(self.addresses)
 
 
 class _Connection:
@@ -190,6 +192,7 @@ class _Connection:
             for held in readers:
                 if message.io_address in held.addresses:
                     held.values[message.io_address] = _reading_of(message.data)
+                    held.heard_at = time.monotonic()
         elif isinstance(message, iec104.InitializationMsg):  # it has restarted behind the link
             for held in readers:
                 held.was_interrogated, held.ask_at = False, 0.0
@@ -215,8 +218,9 @@ class _Connection:
 
     async def _ask(self, link: iec104.Connection, station: int) -> None:
         readers = [held for held in self.readers if held.settings.common_address == station]
+        asked_at = time.monotonic()
         for held in readers:
-            held.ask_at = time.monotonic() + held.settings.interrogate
+            held.ask_at = asked_at + held.settings.interrogate
         request = iec104.InterrogationMsg(
             False, 0, station, _WHOLE_STATION, False, iec104.CommandReqCause.ACTIVATION
         )
@@ -224,7 +228,7 @@ class _Connection:
             await link.send([request])
             problem = await asyncio.wait_for(self._answers[station], self._timeout_s)
         except (TimeoutError, ConnectionError):  # some outstations never say that they are done
-            is_heard = any(held.values for held in readers)
+            is_heard = any(held.heard_at >= asked_at for held in readers)
             problem = None if is_heard else "it answers no interrogation; check common_address"
         del self._answers[station]
         for held in readers:

@@ -37,6 +37,55 @@ def test_a_limit_has_on_delay_hysteresis_and_off_delay():
         assert bench.alarms == expected
 
 
+LEVELS = f"""{ONE}limits.t = [
+  {{ high = 90, severity = "critical" }},
+  {{ high = 80, low = 5, severity = "low" }},
+]"""
+
+
+def test_one_alarm_climbs_and_descends_a_limits_levels_each_with_its_own_deadband():
+    bench, told = Bench(LEVELS), []
+    for value, seconds, news in [
+        (88, 6, [("raised", "low")]),
+        (95, 1, []),
+        (88, 30, []),
+        (95, 6, [("raised", "critical")]),
+        (86, 60, []),
+        (84, 14, []),
+        (84, 2, [("raised", "low")]),
+        (77, 60, []),
+        (70, 16, [("cleared", "low")]),
+    ]:
+        bench.rows({"t": value}, seconds)
+        told += news
+        assert [(alarm.event, alarm.severity) for alarm in bench.on("alarm")] == told
+    assert {alarm.alarm for alarm in bench.on("alarm")} == {"limit:t:high"}
+
+
+def test_a_graver_level_never_delays_what_a_milder_raises_at_once():
+    bench = Bench(LEVELS)
+    bench.rows({"t": 250}, 2)  # three times the one, and not the other
+    assert bench.active["limit:t:high"].severity == "low"
+    bench.rows({"t": 250}, 6)
+    assert bench.active["limit:t:high"].severity == "critical"
+
+
+def test_old_rows_ease_no_level():
+    bench = Bench(LEVELS)
+    bench.rows({"t": 95}, 6)
+    bench.rows({"t": 82, "time": "2001-01-01T00:00:00Z"}, 60)
+    assert bench.active["limit:t:high"].severity == "critical"
+
+
+def test_a_shelf_covers_an_outage_of_90_days_and_restarts_in_it():
+    bench = Bench(HOT)
+    bench.engine.reporter.shelve(90 * 86400, "outage", None, bench.now)
+    for down_days, raised in [(89, []), (2, [RAISED])]:
+        bench = bench.restarted(down_s=down_days * 86400)
+        bench.rows({"t": 90}, 6)
+        assert bench.alarms == raised
+
+
 def test_a_condition_that_comes_and_goes_still_alarms_once():
     bench = Bench(HOT)
     for _ in range(30):

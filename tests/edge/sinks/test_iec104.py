@@ -15,7 +15,6 @@ import pytest
 from pymodbus.client import ModbusTcpClient
 
 from edge.sinks.base import MAX_PEERS
-from tests.arm import TARGETS, arm_python, emulator
 from tests.edge.engine.bench import model_of, rows_called
 from tests.scada import START, STOP, Master, Outstation, i_frame, point_list, servers
 from tests.station import free_port, listening, until
@@ -50,7 +49,7 @@ def unix_s(alarm):
 
 
 def connect(port, source="127.0.0.1"):
-    return socket.create_connection(("127.0.0.1", port), 30, (source, 0))
+    return socket.create_connection(("127.0.0.1", port), 10, (source, 0))
 
 
 def is_cut_off(sock):
@@ -70,7 +69,7 @@ def tshark(program, frames, folder, *options):
     return subprocess.run(read, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
-def test_a_master_sees_a_fault_come_and_go_and_a_dead_sensor_and_tshark_reads_it_all(
+def test_a_master_sees_a_valve_fail_and_mend_and_a_dead_sensor_and_tshark_reads_it_all(
     station, valve, public_key, program, tmp_path
 ):
     model = model_of(valve, public_key)
@@ -249,6 +248,7 @@ def test_garbage_half_frames_and_a_master_that_never_acknowledges_cost_no_diagno
             assert client.read_input_registers(102).registers == [0]
         assert all(map(is_cut_off, doomed))
     until(lambda: "does not acknowledge" in gateway.log, "the warning")
+    assert gateway.stop() == 0
     assert "does not speak IEC 104" in gateway.log and "Traceback" not in gateway.log
 
 
@@ -265,11 +265,17 @@ def test_a_server_waits_for_its_port_and_admits_only_so_many_of_those_allowed(st
     station.client.status(lambda status: not status["problems"])
     with contextlib.ExitStack() as stack:
         assert is_cut_off(stack.enter_context(connect(port)))
-        for _ in range(MAX_PEERS):
-            sock = stack.enter_context(connect(port, "127.0.0.2"))
+
+        def started(source):
+            sock = stack.enter_context(connect(port, source))
             sock.sendall(START)
             assert sock.recv(6) == bytes.fromhex("68040b000000")
-        assert is_cut_off(stack.enter_context(connect(port, "127.0.0.3")))
+            return sock
+
+        oldest, *_ = [started("127.0.0.2") for _ in range(MAX_PEERS)]
+        assert is_cut_off(stack.enter_context(connect(port, "127.0.0.2")))
+        started("127.0.0.3")
+        assert is_cut_off(oldest)
     station.client.status(lambda status: status["dropped"]["scada_connections"] == 2)
 
 
@@ -284,19 +290,35 @@ def test_a_gateway_with_no_server_loads_none_of_their_code(station):
     assert not (gateway.state / "slots.json").exists()
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_an_emulated_arm_gateway_reads_one_outstation_and_is_another(target, program, station):
-    qemu, source, port, modbus = emulator(target, program), *(free_port() for _ in range(3))
-    outstation = station.closing(Outstation(source, {5: ("M_ME_NC_1", 20.0)}))
-    read = f'"iec104", host = "127.0.0.1", port = {source}, points = {{ t = 5 }}, interval = 0.2'
-    gateway = station.gateway(HOT.replace('"mqtt", topic = "v"', read) + servers(port, modbus))
-    points = point_list(gateway)
-    gateway.start([*arm_python(target, qemu), "-m", "edge"])
-    until(lambda: listening(port) or gateway.process.poll(), timeout_s=240)
-    assert station.client.status()["versions"]["machine"].startswith(target)
-    master = station.closing(Master(port, points))
-    master.wait("v", "column:t", 20, invalid=False)
-    outstation.change(5, 95.5)
-    assert master.wait("v", "severity", 4).unix_s == pytest.approx(time.time(), abs=60)
-    with ModbusTcpClient("127.0.0.1", port=modbus) as client:
-        assert client.read_input_registers(101, count=2).registers == [22, 4]
+def test_a_valve_is_diagnosed_from_an_outstation_and_outlives_its_restart(
+    station, valve, public_key
+):
+    model, port = model_of(valve, public_key), free_port()
+    rows = {state: rows_called(state, model)[0] for state in ("normal", "severe")}
+    words = {
+        n: [row[n] for row in rows.values()]
+        for n, v in rows["normal"].items()
+        if isinstance(v, str)
+    }
+    points = "".join(
+        f"{name} = {{ address = {address}, states = {words.get(name, [])} }}\n"
+        for address, name in enumerate(rows["normal"], 1)
+    )
+
+    def outstation(state):
+        numbers = [words[n].index(v) if n in words else v for n, v in rows[state].items()]
+        values = {at: ("M_ME_NC_1", float(number)) for at, number in enumerate(numbers, 1)}
+        return station.closing(Outstation(port, values))
+
+    first = outstation("normal")
+    station.running(
+        f"""[[asset]]\nname = "v"\nbundle = "{valve.bundle}"\n{QUICK}[asset.source]
+        kind = "iec104"\nhost = "127.0.0.1"\nport = {port}\ninterval = 0.1\nmax_age = 1
+        [asset.source.points]\n{points}"""
+    )
+    station.client.wait("v/diagnosis", state="normal", quality="good")
+    first.close()
+    station.client.wait("v/alarm", alarm="stale", event="raised")
+    outstation("severe")
+    station.client.wait("v/diagnosis", state="severe", quality="good")
+    station.client.wait("v/alarm", alarm="stale", event="cleared")

@@ -56,6 +56,16 @@ def send(station, gateway, user_key):
         yield fleet.sender(fleet.the_gateway())
 
 
+def test_pulling_some_assets_skips_nothing_of_the_others(gateway, valvewatch, tmp_path):
+    pull = ("pull", "--out", tmp_path / "field", "--config", gateway.config)
+    assert "1 new capture(s), 3 message(s)" in valvewatch(*pull, "v*").stdout
+    assert [name for _, name in FieldFolder(tmp_path / "field").assets("test/gw1")] == ["v"]
+    assert len(list(gateway.state.glob("captures/*.pulled.vwc"))) == 1
+    assert "0 new capture(s), 0 message(s)" in valvewatch(*pull, "v*").stdout
+    assert "matches 'x*'" in valvewatch(*pull, "x*", code=1).stderr
+    assert "1 new capture(s), 87 message(s)" in valvewatch(*pull).stdout
+
+
 def test_pull_writes_ordinary_files_once_and_keeps_labels(station, gateway, valvewatch, tmp_path):
     arguments = ("pull", "--out", tmp_path / "field", "--config", gateway.config)
     assert "2 new capture(s), 87 message(s)" in valvewatch(*arguments).stdout
