@@ -94,7 +94,7 @@ class Running(Record):
     @model_validator(mode="after")
     def _one_value(self) -> Self:
         if len(self.source.column_names) != 1:
-            raise ValueError("running reads one value from an source of rows")
+            raise ValueError("running reads one value from a source of rows")
         return self
 
 

@@ -28,12 +28,7 @@ def with_defaults(fields: dict[str, Any]) -> dict[str, Any]:
                 f"defaults: for {len(assets)} assets they come to over "
                 f"{_MAX_FILLED_BYTES >> 20} MB; divide the assets among gateways"
             )
-        fields["asset"] = [
-            _merged(_named(defaults, str(own.get("name"))[:64]), own)
-            if isinstance(own, dict)
-            else own
-            for own in assets
-        ]
+        fields["asset"] = [_filled(defaults, own) for own in assets]
     return fields
 
 
@@ -47,6 +42,13 @@ def places_in_defaults(error: ValidationError, fields: dict[str, Any]) -> dict[s
                     place = place_of(problem)
                     places[place] = place.replace(f"asset.{at}", "defaults", 1)
     return places
+
+
+def _filled(defaults: dict[str, Any], asset: Any) -> Any:
+    if not isinstance(asset, dict):
+        return asset
+    name = asset.get("name")
+    return _merged(_named(defaults, name[:64] if isinstance(name, str) else "unnamed"), asset)
 
 
 def _named(value: Any, name: str, depth: int = 0) -> Any:
@@ -66,5 +68,6 @@ def _merged(default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if own[key] is False and not isinstance(default[key], bool):
             del merged[key]
         elif isinstance(default[key], dict) and isinstance(own[key], dict):
-            merged[key] = own[key] if "kind" in own[key] else _merged(default[key], own[key])
+            is_whole = key in ("source", "running") and "kind" in own[key]
+            merged[key] = own[key] if is_whole else _merged(default[key], own[key])
     return merged

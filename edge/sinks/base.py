@@ -41,7 +41,7 @@ class Endpoint(NamedTuple):
 
 def _endpoint(text: Any) -> Endpoint:
     with contextlib.suppress(ValueError):
-        parts = urlsplit(f"//{text}")
+        parts = urlsplit(f"//{text}" if isinstance(text, str) else "")
         if parts.port and parts.netloc == text and "@" not in text:
             return Endpoint(ip_address(parts.hostname or ""), parts.port)
     raise ValueError('must be an IP address of this gateway and a port, such as "10.0.0.5:2404"')
@@ -49,7 +49,7 @@ def _endpoint(text: Any) -> Endpoint:
 
 def _network(text: Any) -> IPv4Network | IPv6Network:
     with contextlib.suppress(ValueError):
-        return ip_network(str(text))
+        return ip_network(text if isinstance(text, str) else "")
     raise ValueError('must be an IP address, or a network such as "10.0.0.0/28"')
 
 

@@ -89,7 +89,7 @@ class Outstation(Sink):
             link.close()
         if error := frames.error or session.error:
             raise error
-        if peer.is_working and not frames.has_ended:
+        if peer.is_working and not (frames.has_ended or peer.writer.is_closing()):
             self.warn(f"{peer.host} is cut off, since it does not acknowledge as it should")
 
 

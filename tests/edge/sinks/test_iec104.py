@@ -155,7 +155,7 @@ def test_no_alarm_change_is_missed_across_a_reconnection_or_a_restart(station):
 
 
 def test_two_masters_are_served_and_what_one_leaves_unacknowledged_comes_again(station):
-    _, port, points = serving(station)
+    gateway, port, points = serving(station)
     masters = [station.closing(Master(port, points)) for _ in range(2)]
 
     def severities(then=b""):
@@ -176,6 +176,7 @@ def test_two_masters_are_served_and_what_one_leaves_unacknowledged_comes_again(s
         master.settle()
         assert [change.value for change in master.changes("v", "severity")] == [2, 0]
     assert severities(then=STOP) == severities() == [2, 0]
+    assert "cut off" not in gateway.log  # they left by themselves
 
 
 def test_commands_are_refused_and_the_clock_stays(station):
