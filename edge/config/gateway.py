@@ -1,7 +1,6 @@
 """The keys of the whole gateway, and reading the file."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -14,7 +13,7 @@ from pydantic import (
 )
 
 from edge.basics.names import fold
-from edge.basics.records import ConfigPath, Name, PositiveSeconds, Record
+from edge.basics.records import ConfigPath, Name, PositiveSeconds, Record, parse_toml
 from edge.bundles.signatures import KEY_PATTERN
 from edge.config.asset import AssetConfig
 from edge.config.defaults import places_in_defaults, with_defaults
@@ -87,10 +86,3 @@ def parse_config(data: bytes, folder: Path) -> Config:
         return Config.model_validate(with_defaults(fields), context={"folder": folder})
     except ValidationError as error:
         raise ValvewatchError(explain(error, places_in_defaults(error, fields))) from error
-
-
-def parse_toml(data: bytes) -> dict[str, Any]:
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise ValvewatchError(f"not TOML in UTF-8: {error}") from error
