@@ -1,7 +1,8 @@
 """Sums an asset's figures up by the hour."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,12 @@ _BATCH = 32  # diagnoses that are summed together, which is cheaper than one by 
 _KEEP_EVERY_S = 600.0  # the most of an hour's summary that a power cut can cost
 
 
-def levels_of(limits: Sequence[Limit]) -> tuple[Level, ...]:
-    sides = ((value, own, high) for own in limits for value, high in ((own.high, 1), (own.low, 0)))
+def levels_of(limits: Iterable[Sequence[Limit]]) -> tuple[Level, ...]:
+    sides = (
+        (value, own, high)
+        for own in chain(*limits)
+        for value, high in ((own.high, 1), (own.low, 0))
+    )
     return tuple(
         Level(value=value, severity=own.severity, is_high=bool(high))
         for value, own, high in sides
