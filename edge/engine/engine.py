@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from edge.domain.decision import Quality, Verdict
 from edge.domain.messages import ActiveAlarm, Code
 from edge.domain.observations import Delivery, InputType, Row
 from edge.engine.alarms import ABSENT, INSTRUMENT_ALARMS, UNKNOWN, Cause, Condition, Conditions
-from edge.engine.assessment import Assessment
+from edge.engine.assessment import Assessment, Reading
 from edge.engine.conditions import ConditionTracker
 from edge.engine.duty import Duty, RunCommand
 from edge.engine.episodes import Episodes
@@ -78,6 +78,7 @@ class Engine:
         self._summariser = Summariser(partial(output.keep, config.name)) if output.keep else None
         self._clock = clock
         self.model_problem: str | None = None
+        self.readings: Mapping[str, Reading] = {}  # the newest, of what has a limit
         self._standing: Assessment | None = None
         self._newest: Assessment | None = None
         self._conditions: Conditions = {}
@@ -227,7 +228,7 @@ class Engine:
         stands, self._newest = assessment.stands, assessment
         changed = self.reporter.is_news(verdict) or _present(found) != _present(self._conditions)
         self._standing, self._conditions = assessment if stands else None, found
-        self.reporter.verdict = verdict
+        self.reporter.verdict, self.readings = verdict, assessment.readings
         if span:
             self._current = [feed.is_current(at) for feed in self._data_feeds]
             self._save_values(now, force=changed)  # before anyone hears of them
