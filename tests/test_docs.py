@@ -86,7 +86,7 @@ until ls state/captures/*.vwc; do sleep 0.2; done
     gateway = script("docs/gateway.md", "docs/scada.md").replace("&\n", f"&\n{online}")
     text = (
         clients
-        + script("docs/own-data.md", "docs/valve.md", "docs/expected.md")
+        + script("docs/own-data.md", "docs/valve.md", "docs/expected.md", "docs/history.md")
         + script("docs/pump.md", "docs/security.md")
         + gateway
     )

@@ -43,6 +43,7 @@ class Config(Record):
     heartbeat: PositiveSeconds = 2.0
     journal_mb: float = Field(default=256.0, ge=0.1, le=1e6)
     captures_mb: float = Field(default=512.0, ge=0, le=1e6)
+    hours_mb: float = Field(default=1024.0, ge=0.1, le=1e6)
     mqtt: MqttSettings
     asset: tuple[AssetConfig, ...] = Field(min_length=1)
     sinks: tuple[InstanceOf[SinkSettings], ...] = ()

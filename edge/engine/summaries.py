@@ -60,6 +60,7 @@ class Summariser:
     def add_many(self, quantities: tuple[Tracked, ...], rows: NDArray[np.float64]) -> None:
         """Each of `rows` holds the numbers that `add` takes."""
         self._use(quantities)
+        self._due_s = min(self._due_s, rows[0, 0] + _KEEP_EVERY_S)
         self._sum(rows)
 
     def tick(self, unix_s: float) -> None:
@@ -67,9 +68,9 @@ class Summariser:
             self.flush()
 
     def flush(self) -> None:
-        """Keep the hour so far."""
+        """Keep the hour so far, if it has grown."""
         self._sum_waiting()
-        if self._open is not None:
+        if self._open is not None and self._due_s < math.inf:
             self._hand_over(self._open)
         self._due_s = math.inf
 

@@ -107,6 +107,16 @@ class ReadHistory(Record):
     assets: Pattern = _sent_if_given("*")
 
 
+class ReadHours(Record):
+    """One piece of a page of summaries. The page is made when its first piece is asked for."""
+
+    do: Literal["read_hours"] = "read_hours"
+    epoch: str | None = None
+    after: Offset = 0
+    assets: Pattern = "*"
+    offset: Offset = 0
+
+
 class GetStatus(Record):
     do: Literal["status"] = "status"
 
@@ -123,6 +133,7 @@ Action = Annotated[
     | ReadCapture
     | MarkPulled
     | ReadHistory
+    | ReadHours
     | GetStatus,
     Field(discriminator="do"),
 ]
@@ -156,6 +167,7 @@ class Reply(Message):
     assets: tuple[str, ...] = ()
     epoch: str = ""
     after: int = 0
+    keeps_hours: bool = False  # told with the history, since 0.1.0 would refuse to be asked
     status: Status | None = None
 
     def checked(self) -> Self:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from edge.field import commands as c
 from edge.field.captures import CaptureStore
+from edge.journal.hours import HourStore
 from edge.journal.store import Journal
 
 _LISTED = 5000
@@ -47,4 +48,21 @@ def read_history(
             lines += message.payload + b"\n"
         after = message.id
     data = zlib.compress(lines, 1) if after > start else b""
-    return c.Reply(data=data, epoch=journal.epoch, after=after)
+    return c.Reply(data=data, epoch=journal.epoch, after=after, keeps_hours=True)
+
+
+class HoursReader:
+    """Holds the page that is being fetched: zlib-compressed JSON."""
+
+    def __init__(self, store: HourStore) -> None:
+        self._store, self._page = store, b""
+
+    def read(self, action: c.ReadHours, max_bytes: int = c.CHUNK_BYTES) -> c.Reply:
+        if not action.offset:
+            page = self._store.page(action.epoch, action.after, action.assets)
+            self._page = zlib.compress(page.model_dump_json().encode(), 1)
+        page_bytes, stop = self._page, action.offset + min(c.CHUNK_BYTES, max_bytes)
+        if stop >= len(page_bytes):
+            self._page = b""
+        sha256 = "" if action.offset else hashlib.sha256(page_bytes).hexdigest()
+        return c.Reply(data=page_bytes[action.offset : stop], size=len(page_bytes), sha256=sha256)

@@ -16,7 +16,7 @@ from edge.domain.status import Status
 from edge.errors import ValvewatchError
 from edge.field import commands as c
 from edge.field.captures import CaptureStore
-from edge.field.fetching import answer_fetch, read_history
+from edge.field.fetching import HoursReader, answer_fetch, read_history
 from edge.journal.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ class CommandHandler:
     loader: ModelLoader
     captures: CaptureStore
     outbox: Outbox
+    hours: HoursReader
     loop: Loop
     status: Callable[[], Status]
     changed: Callable[[], None]
@@ -117,10 +118,18 @@ class CommandHandler:
                 return c.Reply()
             case c.ReadHistory():
                 return self.outbox.read(partial(read_history, action, max_bytes=data_bytes))
+            case c.ReadHours():
+                if not action.offset:
+                    self.loop.call(self._keep_summaries)
+                return self.hours.read(action, data_bytes)
             case c.GetStatus():
                 return c.Reply(status=self.loop.call(self.status))
             case _:
                 assert_never(action)
+
+    def _keep_summaries(self) -> None:
+        for lifecycle in self.lifecycles.values():
+            lifecycle.asset.engine.keep_summary()
 
     def _lifecycle(self, name: str) -> Lifecycle:
         if name not in self.lifecycles:

@@ -23,12 +23,14 @@ from edge.errors import ValvewatchError
 from edge.field import control
 from edge.field.authentication import Authenticator
 from edge.field.captures import CAPTURES_FOLDER, CaptureStore
+from edge.field.fetching import HoursReader
 from edge.field.handler import CommandHandler
 from edge.field.remote import RemoteCommands
 from edge.gateway.announced import Announced
 from edge.gateway.backlog import Backlogs
 from edge.gateway.status import asset_status, gateway_status
 from edge.gateway.systemd import Notifier
+from edge.journal.hours import HOURS_FILE, HourStore
 from edge.journal.outbox import Outbox
 from edge.journal.store import ADDRESS_KEY, JOURNAL_FILE
 from edge.models.crashes import blamed_models, recording_crashes
@@ -60,12 +62,15 @@ class Gateway:
         )
         self.outbox.add(None, {ADDRESS_KEY: address})
         self.captures = CaptureStore(state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6))
+        self.hours = HourStore(state_dir / HOURS_FILE, int(config.hours_mb * 1e6))
         self.authenticator = Authenticator(address, config.trusted_keys, time.monotonic())
         self._announced = Announced(
             config, self.link, self.outbox, lambda name, told: self.assets[name].engine.recall(told)
         )
         self._backlogs = Backlogs(config.mqtt, f"valvewatch/{address}", self.link, self.outbox)
-        output = Output(self.outbox.add, self._show, self.outbox.restored, config.heartbeat)
+        output = Output(
+            self.outbox.add, self._show, self.outbox.restored, config.heartbeat, self.hours.keep
+        )
         self.assets = {a.name: Asset(a, output, self.captures.add) for a in config.asset}
         loader = ModelLoader(config.trusted_keys)
         self.lifecycles = {
@@ -76,6 +81,7 @@ class Gateway:
             loader,
             self.captures,
             self.outbox,
+            HoursReader(self.hours),
             self.loop,
             self.status,
             self._renew_status,
@@ -84,7 +90,12 @@ class Gateway:
             self.commands, self.authenticator, self.link, self.presence, config.base_topic
         )
         self._sinks: Sinks | None = None
-        self._threads = [self.outbox.thread, self._remote.thread, self.link.thread]
+        self._threads = [
+            self.outbox.thread,
+            self._remote.thread,
+            self.link.thread,
+            self.hours.thread,
+        ]
         self._status_due_at = 0.0
         self._serving = False
         self._blamed: dict[str, str] = {}
@@ -122,7 +133,7 @@ class Gateway:
         self.link.on_session = self._on_session
         self._backlogs.start([s for asset in self.assets.values() for s in asset.data_sources])
         self._announced.start()
-        for thread in (self.outbox.thread, self._remote.thread):
+        for thread in (self.outbox.thread, self._remote.thread, self.hours.thread):
             thread.start()
         self._tick(time.monotonic())  # so that current state is there to go out first
         self.link.start()
@@ -182,7 +193,7 @@ class Gateway:
     def status(self) -> Status:
         outbox, now = self.outbox, time.monotonic()
         problems = [*self.presence.problems, *self._backlogs.problems]
-        problems += filter(None, [outbox.problem])
+        problems += filter(None, [outbox.problem, self.hours.problem])
         problems += [f"a corrupt journal was set aside as {name}" for name in outbox.set_aside]
         lost = {"captures": self.captures.dropped, "commands": self._remote.refused}
         if self._sinks:
@@ -215,6 +226,7 @@ class Gateway:
             self._sinks.close()  # before the journal, which keeps what masters are owed
         self.outbox.close()
         self.captures.close()
+        self.hours.close()
         self._serving = False
         self.presence.publish(self.status())
         self.link.close()

@@ -56,6 +56,7 @@ class HoursPage(Part):
 
     epoch: str = ""
     after: int = 0
+    has_more: bool = False
     layouts: dict[int, tuple[Tracked, ...]] = {}
     runs: tuple[_Run, ...] = ()
 
@@ -100,7 +101,7 @@ class HourStore:
                 self._fail(error)
 
     def page(self, epoch: str | None, after: int, assets: str) -> HoursPage:
-        """The next summaries of the assets that match. With none left, it ends where it began."""
+        """The next summaries of the assets that match."""
         self.write()
         if not self._path.exists():
             return HoursPage(epoch=epoch or "", after=after)
@@ -193,6 +194,7 @@ def _page(db: sqlite3.Connection, epoch: str | None, after: int, assets: str) ->
     return HoursPage(
         epoch=own_epoch,
         after=after,
+        has_more=after < newest,
         layouts={
             layout: _QUANTITIES.validate_json(db.execute(query, (layout,)).fetchone()[0])
             for layout in {layout for _, layout in runs}

@@ -20,18 +20,22 @@ from pydantic import Field, TypeAdapter, ValidationError
 from edge.basics.files import write_atomically
 from edge.domain.capture import decode_capture
 from edge.domain.messages import Alarm, Diagnosis, Event
+from edge.domain.summaries import Summaries
 from edge.errors import ValvewatchError
 from edge.field import commands as c
 from edge.field.captures import CAPTURES_FOLDER, CaptureStore
-from edge.field.fetching import answer_fetch, read_history
+from edge.field.fetching import HoursReader, answer_fetch, read_history
+from edge.journal.hours import HOURS_FILE, HoursPage, HourStore
 from edge.journal.store import ADDRESS_KEY, JOURNAL_FILE, Journal
 from trainer.field import history
 from trainer.field.fleet import Fleet
 from trainer.field.folder import FieldFolder, Pulled
+from trainer.field.hours import add_hours
 from trainer.progress import progress
 
 _CAPTURES_PER_SAVE = 50
 _PAGES_PER_SAVE = 200  # of up to 500 messages
+_HOURS_PAGES_PER_SAVE = 100  # of a megabyte
 _MAX_PAGE_BYTES = 2**24
 _MESSAGE: TypeAdapter[Diagnosis | Alarm | Event] = TypeAdapter(
     Annotated[Diagnosis | Alarm | Event, Field(union_mode="left_to_right")]
@@ -58,7 +62,8 @@ def pull(send: c.Send, address: str, out: FieldFolder, assets: str = "*") -> Pul
     with FileLock(folder / ".lock"):
         try:
             _pull_captures(send, address, out, assets, result)
-            _pull_history(send, address, out, assets, result)
+            if _pull_history(send, address, out, assets, result):
+                _pull_hours(send, address, out, assets)
         except ValvewatchError as error:  # one gateway's trouble must not cost the others' data
             result.problems.append(str(error))
         finally:
@@ -79,20 +84,24 @@ def pull_copy(state_dir: Path, out: Path, assets: str = "*") -> PullResult:
         raise ValvewatchError(f"{state_dir} has no {JOURNAL_FILE}; give a gateway's state_dir")
     captures = CaptureStore(state_dir / CAPTURES_FOLDER, 0)
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (JOURNAL_FILE, f"{JOURNAL_FILE}-wal"):
+        for name in (JOURNAL_FILE, f"{JOURNAL_FILE}-wal", HOURS_FILE, f"{HOURS_FILE}-journal"):
             if (state_dir / name).exists():
                 shutil.copyfile(state_dir / name, Path(scratch, name))
+        hours = HoursReader(HourStore(Path(scratch, HOURS_FILE), 2**40))
         try:
             with contextlib.closing(Journal(Path(scratch, JOURNAL_FILE), 2**40)) as journal:
                 address = journal.saved().get(ADDRESS_KEY, "unknown/unknown")
-                return pull(partial(_answer, journal, captures), address, FieldFolder(out), assets)
+                send = partial(_answer, journal, captures, hours)
+                return pull(send, address, FieldFolder(out), assets)
         except sqlite3.Error as error:
             raise ValvewatchError(
                 f"{state_dir / JOURNAL_FILE}: {error}; copy it again with the gateway stopped"
             ) from error
 
 
-def _answer(journal: Journal, captures: CaptureStore, action: Any) -> c.Reply:
+def _answer(journal: Journal, captures: CaptureStore, hours: HoursReader, action: Any) -> c.Reply:
+    if isinstance(action, c.ReadHours):
+        return hours.read(action)
     if isinstance(action, c.ReadHistory):
         return read_history(action, journal)
     return c.Reply() if isinstance(action, c.MarkPulled) else answer_fetch(action, captures)
@@ -164,29 +173,76 @@ def _pull_capture(
     return out.asset(address, capture.info.asset).write_files(capture)
 
 
+def _cursor_file(folder: Path, what: str, assets: str) -> Path:
+    """Each pattern has a place of its own, so that pulling some assets skips nothing of others."""
+    suffix = "" if assets == "*" else f"-{hashlib.sha256(assets.encode()).hexdigest()[:12]}"
+    return folder / f".{what}{suffix}.json"
+
+
 def _pull_history(
     send: c.Send, address: str, out: FieldFolder, assets: str, result: PullResult
-) -> None:
-    # Each pattern has a place of its own, so that pulling some assets skips nothing of others.
-    suffix = "" if assets == "*" else f"-{hashlib.sha256(assets.encode()).hexdigest()[:12]}"
-    cursor_file = out.gateway(address) / f".history{suffix}.json"
-    cursor = c.ReadHistory(assets=assets)
+) -> bool:
+    """Whether the gateway keeps hourly summaries too."""
+    cursor_file, cursor = (
+        _cursor_file(out.gateway(address), "history", assets),
+        c.ReadHistory(assets=assets),
+    )
     if cursor_file.exists():
         cursor = c.ReadHistory.model_validate_json(cursor_file.read_bytes())
-    pages = _pages(send, cursor)
-    while batch := list(islice(pages, _PAGES_PER_SAVE)):
-        messages = chain.from_iterable(_messages(address, page) for page, _ in batch)
-        counts = history.add_messages(partial(out.asset, address), messages)
-        write_atomically(cursor_file, batch[-1][1].model_dump_json().encode())
-        result.assets |= set(counts)
-        result.messages += counts.total()
+    while True:
+        pages: list[bytes] = []
+        while len(pages) < _PAGES_PER_SAVE and (reply := send(cursor)).data:
+            pages.append(reply.data)
+            cursor = c.ReadHistory(epoch=reply.epoch, after=reply.after, assets=assets)
+        if pages:
+            messages = chain.from_iterable(_messages(address, page) for page in pages)
+            counts = history.add_messages(partial(out.asset, address), messages)
+            write_atomically(cursor_file, cursor.model_dump_json().encode())
+            result.assets |= set(counts)
+            result.messages += counts.total()
+        if not reply.data:
+            return reply.keeps_hours
 
 
-def _pages(send: c.Send, cursor: c.ReadHistory) -> Iterator[tuple[bytes, c.ReadHistory]]:
-    """Each with the request for the next."""
-    while (reply := send(cursor)).data:
-        cursor = c.ReadHistory(epoch=reply.epoch, after=reply.after, assets=cursor.assets)
-        yield reply.data, cursor
+def _pull_hours(send: c.Send, address: str, out: FieldFolder, assets: str) -> None:
+    cursor_file, cursor = (
+        _cursor_file(out.gateway(address), "hours", assets),
+        c.ReadHours(assets=assets),
+    )
+    if cursor_file.exists():
+        cursor = c.ReadHours.model_validate_json(cursor_file.read_bytes())
+    pages = _hours_pages(send, address, cursor)
+    while batch := list(islice(pages, _HOURS_PAGES_PER_SAVE)):
+        parts = defaultdict[str, list[Summaries]](list)
+        for asset, part in chain.from_iterable(page.summaries() for page in batch):
+            parts[asset].append(part)
+        for asset, own in parts.items():
+            add_hours(out.asset(address, asset), own)
+        cursor = c.ReadHours(epoch=batch[-1].epoch, after=batch[-1].after, assets=assets)
+        write_atomically(cursor_file, cursor.model_dump_json().encode())
+
+
+def _hours_pages(send: c.Send, address: str, cursor: c.ReadHours) -> Iterator[HoursPage]:
+    while True:
+        data = (first := send(cursor)).data
+        while len(data) < min(first.size, _MAX_PAGE_BYTES) and (
+            more := send(cursor.model_copy(update={"offset": len(data)})).data
+        ):
+            data += more
+        if hashlib.sha256(data).hexdigest() != first.sha256:
+            raise ValvewatchError(f"{address}: its summaries did not arrive intact; pull again")
+        try:
+            page = HoursPage.model_validate_json(
+                zlib.decompressobj().decompress(data, _MAX_PAGE_BYTES)
+            )
+        except (ValidationError, zlib.error) as error:
+            raise ValvewatchError(
+                f"{address}: its summaries are not known here; upgrade valvewatch"
+            ) from error
+        yield page
+        if not page.has_more:
+            return
+        cursor = c.ReadHours(epoch=page.epoch, after=page.after, assets=cursor.assets)
 
 
 def _messages(address: str, page: bytes) -> list[Diagnosis | Alarm | Event]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from edge.ensemble.familiarity import BandFamiliarity
 from edge.pump.arrays import Floats, Indices
 from trainer.familiarity import LIMIT_FOLDS, LIMIT_QUANTILE, held_out_distances, whitening
+from trainer.folds import stretches
 
 LEAST_WINDOWS = 3
 _LEAST_HEADROOM = 1.18  # over the median: a steady pump's few windows understate their own tail
@@ -29,10 +30,8 @@ def fit_familiarity(
     """
     speed = np.zeros_like(recording) if speed is None else speed
     index = np.unique(recording, return_inverse=True)[1]
-    counts = np.bincount(index)
-    place = np.argsort(np.argsort(index, kind="stable")) - (np.cumsum(counts) - counts)[index]
-    limit = _limit(levels, speed, (place * LIMIT_FOLDS // counts[index] + index) % LIMIT_FOLDS)
-    if len(counts) >= _ENOUGH_RECORDINGS:
+    limit = _limit(levels, speed, (stretches(index, LIMIT_FOLDS) + index) % LIMIT_FOLDS)
+    if index.max() + 1 >= _ENOUGH_RECORDINGS:
         wider = _limit(levels, speed, index % (2 * LIMIT_FOLDS))
         limit = float(np.clip(wider, limit, _MOST_WIDENING * limit))
     fitted = _fit(levels, speed)

@@ -14,7 +14,8 @@ from edge.mqtt.settings import MqttSettings
 from tests.station import BASE, tone, until
 from trainer.field.fleet import Fleet
 from trainer.field.folder import FieldFolder
-from trainer.field.pull import pull
+from trainer.field.hours import read_hours
+from trainer.field.pull import pull, pull_copy
 from trainer.readers import read_manifest, read_recording, read_table
 
 ASSETS = """[[asset]]
@@ -158,3 +159,21 @@ def test_a_command_replayed_over_mqtt_is_refused(station, gateway, user_key):
     assert (first["ok"], second["ok"], "replayed" in second["text"]) == (True, False, True)
     assert json.loads(gateway.command("status", "--json"))["dropped"]["commands"] == 1
     assert len(station.client.wait("v/event", event="shelved")) == 1
+
+
+def test_hours_come_while_they_grow_and_outlive_a_restart(station, gateway, send, tmp_path):
+    def pulled():
+        assert pull(send, "test/gw1", FieldFolder(tmp_path / "field")).problems == []
+        hours = read_hours(FieldFolder(tmp_path / "field").asset("test/gw1", "v"))
+        (column,) = (own for own in hours.quantities if own.measure == "value")
+        return hours.frame["count"].sum(), hours.series(column).greatest.max()
+
+    assert pulled() == pulled() == (3, 3.5)
+    station.client.publish("v", {"t": 9.5})
+    station.client.wait("v/diagnosis", 4)
+    assert pulled() == (4, 9.5)
+    gateway.stop()
+    assert pull_copy(gateway.state, tmp_path / "copy").problems == []
+    pump = read_hours(FieldFolder(tmp_path / "copy").asset("test/gw1", "p"))
+    assert ("=pump", "velocity_mm_s") in {(own.subject, own.measure) for own in pump.quantities}
+    assert pump.frame["count"].sum() == 84
