@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from edge.domain.decision import Quality, Verdict
 from edge.domain.messages import ActiveAlarm, Code
 from edge.domain.observations import Delivery, InputType, Row
 from edge.engine.alarms import ABSENT, INSTRUMENT_ALARMS, UNKNOWN, Cause, Condition, Conditions
-from edge.engine.assessment import Assessment
+from edge.engine.assessment import Assessment, Reading
 from edge.engine.conditions import ConditionTracker
 from edge.engine.duty import Duty, RunCommand
 from edge.engine.episodes import Episodes
@@ -78,7 +78,9 @@ class Engine:
         self._summariser = Summariser(partial(output.keep, config.name)) if output.keep else None
         self._clock = clock
         self.model_problem: str | None = None
+        self.readings: Mapping[str, Reading] = {}  # the newest, of what has a limit
         self._standing: Assessment | None = None
+        self._newest: Assessment | None = None
         self._conditions: Conditions = {}
         self._command = RunCommand.NONE  # under which those conditions were judged
         self._current: list[bool] | None = None  # each feed then; None asks for a review
@@ -107,6 +109,10 @@ class Engine:
         assert isinstance(self.input, RowInput)
         self._called_at = self._passed_at = self._ticked_at = self._data_feeds[0].at = at
         self.input.skip_to(at)
+
+    def hold(self, now: float) -> None:
+        """The last window stands until the next, as a row does."""
+        self._standing, self._passed_at = self._newest, now
 
     def keep_summary(self) -> None:
         """Of the hour so far."""
@@ -219,10 +225,10 @@ class Engine:
         if mode is not Mode.JUDGED and verdict.quality is not Quality.STALE:
             evidence = verdict.with_evidence(command=mode.value).evidence
             verdict = Verdict(verdict.names, Quality.STOPPED, evidence=evidence)
-        stands = assessment.stands
+        stands, self._newest = assessment.stands, assessment
         changed = self.reporter.is_news(verdict) or _present(found) != _present(self._conditions)
         self._standing, self._conditions = assessment if stands else None, found
-        self.reporter.verdict = verdict
+        self.reporter.verdict, self.readings = verdict, assessment.readings
         if span:
             self._current = [feed.is_current(at) for feed in self._data_feeds]
             self._save_values(now, force=changed)  # before anyone hears of them
@@ -238,7 +244,10 @@ class Engine:
         diagnosis = self.reporter.diagnosis(verdict, assessment.at, shadow)
         if self._summariser:
             quantities, values = self.input.figures(verdict)
-            unix_s, interval_s = assessment.at + self._clock.offset_s(), assessment.interval_s
+            unix_s, interval_s = (
+                assessment.at + self._clock.offset_s(),
+                assessment.interval_s * assessment.sparseness,
+            )
             self._summariser.add(
                 quantities, unix_s, interval_s, verdict.quality, verdict.severity, values
             )

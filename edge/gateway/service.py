@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from edge.assets.asset import Asset
 from edge.assets.lifecycle import Lifecycle, ModelLoader
@@ -22,12 +23,14 @@ from edge.errors import ValvewatchError
 from edge.field import control
 from edge.field.authentication import Authenticator
 from edge.field.captures import CAPTURES_FOLDER, CaptureStore
+from edge.field.fetching import HoursReader
 from edge.field.handler import CommandHandler
 from edge.field.remote import RemoteCommands
 from edge.gateway.announced import Announced
 from edge.gateway.backlog import Backlogs
 from edge.gateway.status import asset_status, gateway_status
 from edge.gateway.systemd import Notifier
+from edge.journal.hours import HOURS_FILE, HourStore
 from edge.journal.outbox import Outbox
 from edge.journal.store import ADDRESS_KEY, JOURNAL_FILE
 from edge.models.crashes import blamed_models, recording_crashes
@@ -35,6 +38,9 @@ from edge.mqtt.link import Link
 from edge.mqtt.presence import Presence, will
 from edge.sources.base import Source
 from edge.sources.subscribed import subscribe
+
+if TYPE_CHECKING:
+    from edge.gateway.sinks import Sinks
 
 log = logging.getLogger(__name__)
 
@@ -56,23 +62,40 @@ class Gateway:
         )
         self.outbox.add(None, {ADDRESS_KEY: address})
         self.captures = CaptureStore(state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6))
+        self.hours = HourStore(state_dir / HOURS_FILE, int(config.hours_mb * 1e6))
         self.authenticator = Authenticator(address, config.trusted_keys, time.monotonic())
         self._announced = Announced(
             config, self.link, self.outbox, lambda name, told: self.assets[name].engine.recall(told)
         )
         self._backlogs = Backlogs(config.mqtt, f"valvewatch/{address}", self.link, self.outbox)
-        output = Output(self.outbox.add, self._show, self.outbox.restored, config.heartbeat)
+        output = Output(
+            self.outbox.add, self._show, self.outbox.restored, config.heartbeat, self.hours.keep
+        )
         self.assets = {a.name: Asset(a, output, self.captures.add) for a in config.asset}
         loader = ModelLoader(config.trusted_keys)
         self.lifecycles = {
             name: Lifecycle(asset, config, loader, self.loop) for name, asset in self.assets.items()
         }
         self.commands = CommandHandler(
-            self.lifecycles, self.captures, self.outbox, self.loop, self.status, self._renew_status
+            self.lifecycles,
+            loader,
+            self.captures,
+            self.outbox,
+            HoursReader(self.hours),
+            self.loop,
+            self.status,
+            self._renew_status,
         )
         self._remote = RemoteCommands(
             self.commands, self.authenticator, self.link, self.presence, config.base_topic
         )
+        self._sinks: Sinks | None = None
+        self._threads = [
+            self.outbox.thread,
+            self._remote.thread,
+            self.link.thread,
+            self.hours.thread,
+        ]
         self._status_due_at = 0.0
         self._serving = False
         self._blamed: dict[str, str] = {}
@@ -97,6 +120,10 @@ class Gateway:
 
     def serve(self) -> None:
         """Run until `loop.stop`."""
+        if self.config.sinks:
+            from edge.gateway.sinks import Sinks
+
+            self._sinks = Sinks(self.config, self.outbox)
         self._serving = True
         for name, asset in self.assets.items():
             log.info("%s: model %s, %s", name, asset.reporter.model, self.lifecycles[name].origin)
@@ -106,10 +133,13 @@ class Gateway:
         self.link.on_session = self._on_session
         self._backlogs.start([s for asset in self.assets.values() for s in asset.data_sources])
         self._announced.start()
-        for thread in (self.outbox.thread, self._remote.thread):
+        for thread in (self.outbox.thread, self._remote.thread, self.hours.thread):
             thread.start()
         self._tick(time.monotonic())  # so that current state is there to go out first
         self.link.start()
+        for sink in self._sinks.sinks if self._sinks else ():
+            self._threads.append(sink.thread)
+            sink.thread.start()
         self._notifier.send("READY=1")
         try:
             self.loop.run(self._tick)
@@ -141,11 +171,13 @@ class Gateway:
         self._backlogs.tick(now, self.presence.is_contested)
         for asset in self.assets.values():
             asset.engine.tick(now, self.outbox.problem)
+        if self._sinks:
+            self._sinks.tick(now)
         self.authenticator.renew_if_due(now)
         if now >= self._status_due_at:
             self._status_due_at = now + self.config.heartbeat
             self.presence.publish(self.status())
-        for thread in (self.outbox.thread, self._remote.thread, self.link.thread):
+        for thread in self._threads:
             if thread.ident and not thread.is_alive():
                 raise RuntimeError(f"the {thread.name} thread has died")
         self._notifier.feed_watchdog(now)
@@ -155,13 +187,18 @@ class Gateway:
         expiry_s = max(round(5 * state.heartbeat_s), _MIN_EXPIRY_S) if state.code else None
         topic = f"{self.config.base_topic}/{state.asset}/state"
         self.link.retain(topic, state.encode(), expiry_s=expiry_s)
+        if self._sinks:
+            self._sinks.show(state, self.assets[state.asset])
 
     def status(self) -> Status:
         outbox, now = self.outbox, time.monotonic()
         problems = [*self.presence.problems, *self._backlogs.problems]
-        problems += filter(None, [outbox.problem])
+        problems += filter(None, [outbox.problem, self.hours.problem])
         problems += [f"a corrupt journal was set aside as {name}" for name in outbox.set_aside]
         lost = {"captures": self.captures.dropped, "commands": self._remote.refused}
+        if self._sinks:
+            problems += self._sinks.problems
+            lost |= self._sinks.dropped
         return gateway_status(
             online=self._serving,
             epoch=outbox.epoch,
@@ -185,8 +222,11 @@ class Gateway:
         self.loop.drain()
         for asset in self.assets.values():
             asset.engine.close(time.monotonic())
+        if self._sinks:
+            self._sinks.close()  # before the journal, which keeps what masters are owed
         self.outbox.close()
         self.captures.close()
+        self.hours.close()
         self._serving = False
         self.presence.publish(self.status())
         self.link.close()
