@@ -18,7 +18,8 @@ from benchmarks.valve_baseline import FIRST_SEED, SUMMER
 from trainer.valve.seasons import GIVEN, year_table
 
 
-def lives(data, folder, run):
+def baselines(data, folder, run):
+    """Each run's manifest and rows, with a bundle trained on those labelled normal."""
     for life in (data / "ims-life/life.csv", *sorted(data.glob("femto-life/*.csv"))):
         rows = pl.read_csv(life, try_parse_dates=True)
         rows = rows.with_columns(file=f"{life.parent.resolve()}/" + pl.col("file"))
@@ -26,6 +27,11 @@ def lives(data, folder, run):
         rows.filter(label="normal").write_csv(healthy)
         run("train", "pump", healthy, "--machine", life.with_name("machine.toml"), "--out", model)
         run("build", model, "--out", bundle)
+        yield life, rows, bundle
+
+
+def lives(data, folder, run):
+    for life, rows, bundle in baselines(data, folder, run):
         alarms = pl.read_csv(io.StringIO(run("replay", bundle, life).stdout), try_parse_dates=True)
         alarms, start, end = alarms.filter(event="raised"), rows["time"].min(), rows["time"].max()
         grades = ("medium", "high", "critical")
