@@ -15,6 +15,7 @@ TIMING = {
     "faults": [],
     "nuisance": [],
     "console": [],
+    "forecasts": [],
     "arm": [],
 }
 ON_PUBLIC_DATA = (
@@ -24,6 +25,7 @@ ON_PUBLIC_DATA = (
     "pump_baseline",
     "findings",
     "replay",
+    "forecasts",
     "field_loop",
     "valve_study",
     "pump_study",
