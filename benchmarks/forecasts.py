@@ -19,7 +19,7 @@ from benchmarks.measure import VALVEWATCH, print_table, run_command
 from benchmarks.replay import baselines
 from edge.domain.summaries import Level
 from trainer.field.folder import FieldFolder
-from trainer.outlook.forecast import Forecast, forecast
+from trainer.outlook.forecast import Forecast, Kind, forecast
 from trainer.outlook.history import read_history
 from trainer.outlook.report import field_report
 from trainer.outlook.wording import SEVERITY_NAMES
@@ -39,8 +39,8 @@ def simulated() -> None:
     for number, kind in enumerate(histories.WEARING + histories.HEALTHY):
         rng = np.random.default_rng([SEED, number])
         drawn, row = [histories.simulate(kind, rng) for _ in range(HISTORIES)], [kind]
-        for is_explained in (True, False):
-            made = ((own, forecast(own.time_s, own.values, limit, is_explained)) for own in drawn)
+        for taken_as in (Kind.RESIDUAL, Kind.VALUE):
+            made = ((own, forecast(own.time_s, own.values, limit, taken_as)) for own in drawn)
             given = [(own, result) for own, result in made if isinstance(result, Forecast)]
             row += [f"{len(given) / HISTORIES:.1%}", "", ""]
             if kind in histories.WEARING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,10 +26,20 @@ _SURE = 0.8  # the chance of wear, against all other accounts together
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _CLEAR = 3.5  # deviations above the lowest fifth, which noise alone is one time in 200
 _YEAR_S = 365.25 * DAY_S
-# The chances of no season, a small one, and one that can reach the limit.
-_SEASONS_RAW, _SEASONS_EXPLAINED = np.array([0.6, 0.25, 0.15]), np.array([0.8, 0.19, 0.01])
 _AHEAD = np.append(0, np.geomspace(1e-3, 10, 80))  # in spans of the history
 _BAND_POINTS = 48
+_FASTER = (wear.POWER, wear.EXPONENTIAL)
+
+
+class Kind(Enum):
+    """What a quantity is says what to expect of it."""
+
+    # It takes much to tell the rise of a bare value from the spring.
+    VALUE = wear.Priors(seasons=(0.6, 0.25, 0.15), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
+    # Load and weather have been allowed for.
+    RESIDUAL = wear.Priors(seasons=(0.8, 0.19, 0.01), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
+    # An amplitude that grows steadily is a logarithm in dB. Bearings spall by fits, and smooth over.
+    DECIBELS = wear.Priors(seasons=(0.8, 0.19, 0.01), wear=(0.3, 0.15, 0.4, 0.15), uneven=0.5)
 
 
 class NoForecast(StrEnum):
@@ -68,14 +78,13 @@ def forecast(
     time_s: ArrayLike,
     values: ArrayLike,
     levels: Sequence[Level],
-    is_explained: bool = False,
+    kind: Kind = Kind.VALUE,
     conditions: Sequence[ArrayLike] = (),
 ) -> Forecast | NoForecast:
     """Times rise, and NaN is a gap.
 
-    `is_explained` says that load and weather have been allowed for, as in a residual. Otherwise
-    it takes more to tell a rise from the spring. `conditions` are figures such as the load, at
-    the same times. Where they or the time of day move the values, a high day's peak counts.
+    `conditions` are figures such as the load, at the same times. Where they or the time of day
+    move the values, a high day's peak counts.
     """
     known = np.isfinite(values)
     time_s, values = np.asarray(time_s, float)[known], np.asarray(values, float)[known]
@@ -89,7 +98,7 @@ def forecast(
         side.sort(key=lambda level: sign * level.value)
         if side and _has_come_far(sign * blocks.mean, [sign * level.value for level in side]):
             given = np.array(conditions, float).reshape(-1, len(known))[:, known]
-            found.append(_rising(time_s, sign * values, given, side, is_explained))
+            found.append(_rising(time_s, sign * values, given, side, kind))
     dated = [own for own in found if isinstance(own, Forecast)]
     undated = (own for own in found if own is not NoForecast.NO_TREND)
     return min(dated, key=lambda own: own.likely_s, default=next(undated, NoForecast.NO_TREND))
@@ -117,7 +126,7 @@ def _rising(
     values: Doubles,
     conditions: Doubles,
     levels: Sequence[Level],
-    is_explained: bool,
+    kind: Kind,
 ) -> Forecast | NoForecast:
     """For values that were mirrored if `levels` are low ones, which come nearest first."""
     sign = 1 if levels[0].is_high else -1
@@ -143,7 +152,7 @@ def _rising(
         (values - start) / way,
         (steps_s - now_s) / span_s,
         _YEAR_S / span_s,
-        _SEASONS_EXPLAINED if is_explained else _SEASONS_RAW,
+        kind.value,
     )
     if futures.chance < _SURE:
         return NoForecast.NO_TREND
@@ -163,7 +172,7 @@ def _rising(
         likely_s=likely_s,
         late_s=late_s,
         value=float(sign * now),
-        is_accelerating=bool(np.mean(futures.curves.kind == wear.STRAIGHT) < 1 - _SURE),
+        is_accelerating=bool(np.isin(futures.curves.kind, _FASTER).mean() > _SURE),
         band=Band(now_s + span_s * shown, *band),
         time_s=whole_s,
         values=sign * whole,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Level, Tracked
 from trainer.outlook import wording
 from trainer.outlook.cleaning import DAY_S, firsts, quantile
-from trainer.outlook.forecast import Forecast, NoForecast, forecast
+from trainer.outlook.forecast import Forecast, Kind, NoForecast, forecast
 from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.load import HIGH_DAY
 from trainer.outlook.wording import SEVERITY_NAMES
@@ -61,19 +61,17 @@ class Outlook:
 
 class _Followed(NamedTuple):
     course: Course
-    is_explained: bool
+    kind: Kind
     conditions: Sequence[ArrayLike] = ()
 
 
 def outlooks(history: History, alarms: Sequence[Event]) -> list[Outlook] | NoForecast:
     """Every forecast that can be given while `alarms` are active, or why there is none."""
     found, reasons = [], set[NoForecast]()
-    for (quantity, time_s, values), is_explained, conditions in _followed(history):
+    for (quantity, time_s, values), kind, conditions in _followed(history):
         levels = _not_in_alarm(quantity, alarms)
         result = (
-            forecast(time_s, values, levels, is_explained, conditions)
-            if levels
-            else NoForecast.PAST_LIMITS
+            forecast(time_s, values, levels, kind, conditions) if levels else NoForecast.PAST_LIMITS
         )
         if isinstance(result, Forecast):
             found.append(Outlook(quantity, result))
@@ -105,7 +103,7 @@ def _followed(history: History) -> Iterable[_Followed]:
     values, residuals = measured(VALUE), measured(RESIDUAL)
     # A given column is one without a residual. With none, the season shows in the residuals.
     given = [own for name, own in values.items() if name not in residuals]
-    is_given = bool(given) or not residuals
+    of_residuals = Kind.RESIDUAL if given or not residuals else Kind.VALUE
     for (subject, measure), course in history.courses.items():
         if not (course.quantity.levels and _is_current(course)):
             continue
@@ -115,12 +113,14 @@ def _followed(history: History) -> Iterable[_Followed]:
             if conditions:  # the expected value holds their lags and squares
                 conditions.append(value.values - residual.values)
             courses = _at_recent_peak(value, residual) if measure == VALUE else [course]
-            yield from (_Followed(own, is_given, conditions) for own in courses)
+            yield from (_Followed(own, of_residuals, conditions) for own in courses)
+        elif course.quantity.unit == "dB" and measure != VALUE:
+            yield _Followed(course, Kind.DECIBELS)
+        elif measure != DEVIATION:
+            yield _Followed(course, of_residuals if measure == RESIDUAL else Kind.VALUE)
         # Residuals say all that the largest of them does, and keep their sign.
-        elif measure != DEVIATION or not any(
-            own.time_s is course.time_s for own in residuals.values()
-        ):
-            yield _Followed(course, is_given and measure in (RESIDUAL, DEVIATION))
+        elif not any(own.time_s is course.time_s for own in residuals.values()):
+            yield _Followed(course, of_residuals)
 
 
 def _is_current(course: Course) -> bool:

@@ -2,10 +2,10 @@
 
     value = constant + known steps + season or run-in + size · curve(time) + noise
 
-The curve is flat until an onset, and then straight, a power or an exponential, which are wear, or
-it settles at a new level, which is not. Noise is white, plus a part that wanders and returns
-(Ornstein-Uhlenbeck), plus uneven wear, which stays (Wiener). The coefficients and the noise's
-scale integrate out in closed form, and the rest is summed over grids.
+The curve is flat until an onset. Then it is straight, a power, a logarithm or an exponential,
+which are wear, or it settles at a new level, which is not. Noise is white, plus a part that wanders
+and returns (Ornstein-Uhlenbeck), plus uneven wear, which stays (Wiener). The coefficients and the
+noise's scale integrate out in closed form, and the rest is summed over grids.
 
 Time is in spans of the history, 0 at its end. Values are 0 where they began and 1 at the limit.
 """
@@ -20,9 +20,8 @@ from scipy.special import log_ndtr
 
 from trainer.outlook.cleaning import Doubles, firsts, means, noise_profile, sizes
 
-STRAIGHT, POWER, EXPONENTIAL, SETTLING = range(4)
-# Before the evidence: most histories are flat, and wear is as often straight as not.
-_FLAT_PRIOR, _CURVE_PRIOR = 0.5, np.array([0.12, 0.06, 0.07, 0.25])
+STRAIGHT, POWER, LOGARITHM, EXPONENTIAL, SETTLING = range(5)
+_FLAT_PRIOR, _SETTLING_PRIOR, _WEAR_PRIOR = 0.5, 0.25, 0.25
 # Ages that cut a history into 48 bins, the newest a fiftieth as wide as the oldest.
 _AGES = np.expm1(np.linspace(0, 4, 49)[:-1]) / np.expm1(4)
 # (correlation time, variance over that of the white noise in a middling bin)
@@ -32,7 +31,6 @@ _WANDERS = [
 ]
 # Uneven wear: (for how long, the variance that it has added over that of a middling bin).
 _UNEVEN = list(product((1.0, 0.4, 0.1), (15.0, 150.0, 1500.0)))
-_UNEVEN_PRIOR = 0.15
 # Deviations of the coefficients of a yearly wave and of a run-in: for neither, a small season, a
 # large one, and a run-in.
 _BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.5, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
@@ -45,6 +43,14 @@ _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
 _DRAWS = 600  # the share of them within a range then errs by under 2%
 # Nine points spread over a unit square, no two in a row or a column.
 _LATTICE = (np.outer(np.arange(9), [1, 4]) + np.array([0, 2])) % 9 / 9 - 4 / 9
+
+
+class Priors(NamedTuple):
+    """Chances, before the history is seen."""
+
+    seasons: tuple[float, float, float]  # none, a small one, and one that can reach the limit
+    wear: tuple[float, float, float, float]  # of each curve, if there is wear
+    uneven: float
 
 
 class Curves(NamedTuple):
@@ -66,9 +72,14 @@ class Curves(NamedTuple):
         worn = np.maximum(1 + time / self.age[:, None], 0)
         worn[self.kind == POWER] **= 1 + 3 * bend[self.kind == POWER]
         rate = np.where(kind == SETTLING, -4 / bend**3, 0.5 * 20**bend)
+        slow = self.kind == LOGARITHM
+        worn[slow] = np.log1p(rate[slow] * worn[slow]) / np.log1p(rate[slow])
         bent = self.kind >= EXPONENTIAL
         worn[bent] = np.expm1(np.minimum(rate[bent] * worn[bent], 50)) / np.expm1(rate[bent])
         return worn
+
+    def prior(self, by_kind: Doubles) -> Doubles:
+        return np.asarray(by_kind[self.kind] * self.width**2 / _GRID_SIZE.prod())
 
     def pick(self, which: NDArray[np.intp]) -> "Curves":
         return Curves(self.kind[which], self.onset[which], self.bend[which], self.width[which])
@@ -82,10 +93,10 @@ class Curves(NamedTuple):
 
 _GRID_SIZE = np.array([12, 4])
 _GRID = Curves(
-    np.arange(4).repeat(48),
-    np.tile((np.arange(48) + 0.5) / 48, 4),
-    np.tile((np.arange(48) % 4 + 0.5) / 4, 4),
-    np.ones(4 * 48),
+    np.arange(5).repeat(48),
+    np.tile((np.arange(48) + 0.5) / 48, 5),
+    np.tile((np.arange(48) % 4 + 0.5) / 4, 5),
+    np.ones(5 * 48),
 )
 
 
@@ -131,10 +142,8 @@ class Futures:
         return np.asarray(known + self.size[:, None] * worn + self.uneven[:, None] * ahead)
 
 
-def futures(
-    time: Doubles, values: Doubles, steps: Doubles, year: float, season_prior: Doubles
-) -> Futures:
-    """`steps` are times, and `season_prior` the chances of no season, a small and a large one."""
+def futures(time: Doubles, values: Doubles, steps: Doubles, year: float, priors: Priors) -> Futures:
+    """`steps` are the times of known steps, and `year` is a year's length."""
     first = firsts(time, _AGES)
     middle, binned = means(time, first), means(values, first)
     # Two points a deviation from the middle give a bin's mean of any parabola exactly.
@@ -143,20 +152,22 @@ def futures(
     terms, profile = (
         means(own, first) for own in (_terms(time, steps, year), noise_profile(values))
     )
-    noises = _noises(time, first, binned, profile, terms, season_prior)
+    noises = _noises(time, first, binned, profile, terms, priors)
 
     def in_bins(curves: Curves) -> Doubles:
         return np.asarray(curves.at(points).reshape(len(curves.kind), 2, -1).mean(axis=1))
 
     squares = noises.precision @ binned @ binned
     flat = noises.log_weight - (len(first) - 1) / 2 * np.log(squares) + np.log(_FLAT_PRIOR)
-    curves, fits = _GRID, _fit(noises, _GRID, in_bins(_GRID), binned)
+    by_kind = np.append(np.multiply(priors.wear, _WEAR_PRIOR), _SETTLING_PRIOR)
+    curves = _GRID.pick(np.flatnonzero(by_kind[_GRID.kind]))
+    fits = _fit(noises, in_bins(curves), curves.prior(by_kind), binned)
     kept = np.argsort(fits.log_weight.max(axis=1))[-_KEPT_NOISES:]
     noises, fits = noises.pick(kept), Fits(*(own[kept] for own in fits))
     for _ in range(_SPLITS):
         order = np.argsort(-fits.log_weight.max(axis=0))
         finer, rest = curves.pick(order[:_SPLIT_CELLS]).split(), order[_SPLIT_CELLS:]
-        added = _fit(noises, finer, in_bins(finer), binned)
+        added = _fit(noises, in_bins(finer), finer.prior(by_kind), binned)
         curves = Curves._make(map(np.append, curves.pick(rest), finer))
         fits = Fits(*(np.hstack([a[:, rest], b]) for a, b in zip(fits, added, strict=True)))
 
@@ -189,7 +200,7 @@ def _terms(time: Doubles, steps: Doubles, year: float) -> Doubles:
     )
 
 
-def _fit(noises: Noises, curves: Curves, shapes: Doubles, binned: Doubles) -> Fits:
+def _fit(noises: Noises, shapes: Doubles, prior: Doubles, binned: Doubles) -> Fits:
     """Generalised least squares of each of `shapes` (curves, b). A size's prior is half-normal."""
     weighted = noises.precision @ binned
     information = np.einsum("ncb,cb->nc", shapes @ noises.precision, shapes).clip(1e-9)
@@ -198,9 +209,10 @@ def _fit(noises: Noises, curves: Curves, shapes: Doubles, binned: Doubles) -> Fi
     squares = np.maximum(total - size**2 * information, 1e-9 * total)
     error = np.sqrt(squares / freedom / information)
     occam = np.log(2 * error / np.hypot(1, error)) - size**2 / (1 + error**2) / 2
-    prior = np.log(_CURVE_PRIOR[curves.kind] * curves.width**2 / _GRID_SIZE.prod())
     fit = noises.log_weight[:, None] - freedom / 2 * np.log(squares)
-    return Fits(fit + occam + log_ndtr(size / error) + prior, size, error, squares / freedom)
+    return Fits(
+        fit + occam + log_ndtr(size / error) + np.log(prior), size, error, squares / freedom
+    )
 
 
 def _noises(
@@ -209,7 +221,7 @@ def _noises(
     binned: Doubles,
     profile: Doubles,
     terms: Doubles,
-    season_prior: Doubles,
+    priors: Priors,
 ) -> Noises:
     counts = sizes(first, len(time))
     white = np.diag(np.median(counts) / counts)
@@ -223,7 +235,7 @@ def _noises(
     walks = added * np.minimum(since, since.swapaxes(1, 2))
     covariance = np.concatenate([steady, steady[0] + walks, steady[4] + walks])
     uneven = np.append(np.zeros(len(steady)), np.tile(added.ravel(), 2))
-    prior = np.where(uneven, _UNEVEN_PRIOR / (2 * len(walks)), (1 - _UNEVEN_PRIOR) / len(steady))
+    prior = np.where(uneven, priors.uneven / (2 * len(walks)), (1 - priors.uneven) / len(steady))
     # The coefficients' priors are in the values' unit, so each account is scaled to it roughly.
     bends = np.diff(np.eye(len(binned)), 2, axis=0)
     expected = np.einsum("nib,ib->ni", bends @ covariance, bends)
@@ -239,7 +251,7 @@ def _noises(
     posterior = np.linalg.inv(information)  # (seasons, n, c, c)
     gain = posterior @ weighted
     log_weight = log_weight - np.linalg.slogdet(information)[1] / 2
-    prior = np.append(season_prior * (1 - _RUN_IN_PRIOR), _RUN_IN_PRIOR)
+    prior = np.append(np.multiply(priors.seasons, 1 - _RUN_IN_PRIOR), _RUN_IN_PRIOR)
     log_weight += (np.log(prior) - np.log(deviations).sum(axis=1))[:, None]
     parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
     unevens = np.tile(uneven * scale, len(_BACKGROUNDS))

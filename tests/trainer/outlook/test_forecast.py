@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks import histories
 from edge.domain.summaries import Level
-from trainer.outlook.forecast import Forecast, NoForecast, forecast
+from trainer.outlook.forecast import Forecast, Kind, NoForecast, forecast
 
 DAY_S = 86400
 LIMIT = [Level(value=10, severity="high")]
@@ -18,7 +18,7 @@ def noise(size=0.3, count=DAYS.size):
 
 
 def days_of(values, levels=LIMIT, days=DAYS, **options):
-    found = forecast(days * DAY_S, values, levels, is_explained=True, **options)
+    found = forecast(days * DAY_S, values, levels, Kind.RESIDUAL, **options)
     assert isinstance(found, Forecast), found
     assert days[-1] * DAY_S <= found.early_s <= found.likely_s <= found.late_s
     return found, found.likely_s / DAY_S
@@ -28,7 +28,7 @@ def test_the_range_holds_the_true_date_about_four_times_in_five():
     rng, held = np.random.default_rng(0), []
     for kind in ("linear", "quadratic", "exponential") * 50:
         own = histories.simulate(kind, rng)
-        found = forecast(own.time_s, own.values, [Level(value=1, severity="high")], True)
+        found = forecast(own.time_s, own.values, [Level(value=1, severity="high")], Kind.RESIDUAL)
         if isinstance(found, Forecast):
             held.append(found.early_s <= own.true_s <= found.late_s)
     assert len(held) > 135 and 0.7 <= np.mean(held) <= 0.9
@@ -57,6 +57,12 @@ def test_wear_that_speeds_up_is_not_taken_as_straight():
     assert day == pytest.approx(230, abs=3) and found.is_accelerating
 
 
+def test_an_amplitude_that_grows_steadily_slows_in_decibels():
+    levels = [Level(value=18, severity="critical")]  # 7.94 times, on day 219
+    found = forecast(DAYS * DAY_S, 20 * np.log10(1 + WEAR) + noise(), levels, Kind.DECIBELS)
+    assert found.likely_s / DAY_S == pytest.approx(219, abs=2)
+
+
 @pytest.mark.parametrize("span_s", [3600, 7 * DAY_S, 1000 * DAY_S])
 def test_a_life_may_last_an_hour_or_years(span_s):
     share = np.linspace(0, 1, 120)
@@ -83,7 +89,9 @@ def test_it_starts_again_after_a_repair():
 
     assert days_of(repaired(120, 0.08))[1] == pytest.approx(245, abs=3)
     for day in (120, 190, 197, 199):
-        assert isinstance(forecast(DAYS * DAY_S, repaired(day, 0), LIMIT, True), NoForecast)
+        assert isinstance(
+            forecast(DAYS * DAY_S, repaired(day, 0), LIMIT, Kind.RESIDUAL), NoForecast
+        )
 
 
 def test_a_step_during_wear_brings_the_date_nearer_but_not_the_pace():
@@ -134,5 +142,5 @@ def test_a_few_values_are_too_little(values):
 def test_any_history_gets_an_answer(stretches):
     rows = [(wait, rise) for wait, rise, count in stretches for _ in range(count)]
     waits, rises = np.array(rows, float).reshape(-1, 2).T
-    found = forecast(waits.cumsum(), np.nancumsum(rises) + 0 * rises, LIMIT, True, [rises])
+    found = forecast(waits.cumsum(), np.nancumsum(rises) + 0 * rises, LIMIT, Kind.RESIDUAL, [rises])
     assert isinstance(found, NoForecast) or found.early_s <= found.late_s < np.inf
