@@ -37,9 +37,9 @@ class Kind(Enum):
     # It takes much to tell the rise of a bare value from the spring.
     VALUE = wear.Priors(seasons=(0.6, 0.25, 0.15), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
     # Load and weather have been allowed for.
-    RESIDUAL = wear.Priors(seasons=(0.8, 0.19, 0.01), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
+    RESIDUAL = wear.Priors(seasons=(0.82, 0.15, 0.03), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
     # An amplitude that grows steadily is a logarithm in dB. Bearings spall by fits, and smooth over.
-    DECIBELS = wear.Priors(seasons=(0.8, 0.19, 0.01), wear=(0.3, 0.15, 0.4, 0.15), uneven=0.5)
+    DECIBELS = wear.Priors(seasons=(0.82, 0.15, 0.03), wear=(0.3, 0.15, 0.4, 0.15), uneven=0.5)
 
 
 class NoForecast(StrEnum):

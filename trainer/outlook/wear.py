@@ -33,7 +33,7 @@ _WANDERS = [
 _UNEVEN = list(product((1.0, 0.4, 0.1), (15.0, 150.0, 1500.0)))
 # Deviations of the coefficients of a yearly wave and of a run-in: for neither, a small season, a
 # large one, and a run-in.
-_BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.5, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
+_BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.4, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
 _RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
 # A rise of under three days is not called wear, unless that is much of the history. Among
 # thousands of healthy quantities, one is always having such a spell.
