@@ -107,10 +107,10 @@ class ResidualTracker:
             now[far] *= now[far] >= LIMIT  # only a large rise counts there
             counts[far] = False
         is_large = (sizes := np.abs(now)) >= LIMIT
-        lasting, limit = self._add_up(counts * known / lasting_spread, steps, is_large)
+        lasting, passed = self._add_up(counts * known / lasting_spread, steps, is_large)
         lasting = lasting * counts
         weighted, either = sizes * model.weights, np.maximum(sizes, np.abs(lasting))
-        graded = np.maximum(grades(weighted, STEPS), LOW * (is_large | (np.abs(lasting) >= limit)))
+        graded = np.maximum(grades(weighted, STEPS), LOW * (is_large | (passed & counts)))
         urgency = np.where(graded > LOW, sizes * _BEFORE_LOW, either) * (graded > 0)
         rises = np.where(is_large, now, lasting) > 0
         if model.precision.size:
@@ -152,22 +152,24 @@ class ResidualTracker:
 
     def _add_up(
         self, scores: Doubles, steps: Doubles, is_large: NDArray[np.bool_]
-    ) -> tuple[Doubles, Doubles | float]:
-        """The moving average, and its limit.
+    ) -> tuple[Doubles, NDArray[np.bool_]]:
+        """The moving average, and whether it has passed its limit.
 
         Large changes alone never pass that, or the average would outlast them.
         """
         if not self._memory_rows:
-            return np.zeros_like(scores), LIMIT
+            return np.zeros_like(scores), np.zeros_like(is_large)
         kept, taken = lag_weights(steps[:, None, None], self._memory_rows / 2)
         large = np.flatnonzero(_greatest(is_large))
         scores[large] = np.clip(scores[large], -_ALMOST * LIMIT, _ALMOST * LIMIT)
         lasting = accumulate(kept, taken * scores, self._lasting)
-        size = _greatest(np.abs(lasting))[:, None, None] / LIMIT
-        holds = (size > _RELEASE) & (size < 1) & (kept > 0)
-        passed = accumulate(1.0 * holds, 1.0 * (size >= 1), self._passed)
-        self._lasting, self._passed = lasting[-1], passed[-1]
-        return lasting, LIMIT * np.where(passed, np.minimum(size, 1) * _ALMOST, 1)
+        self._lasting, size = lasting[-1], np.abs(lasting) / LIMIT
+        passed: Doubles = (size >= 1).astype(float)
+        if passed.any() or np.any(self._passed):
+            holds = (size > _RELEASE) & (size < 1) & (kept > 0)
+            passed = accumulate(holds.astype(float), passed, self._passed)
+        self._passed = passed[-1]
+        return lasting, passed > 0
 
 
 def _greatest(cells: NDArray[Any]) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from edge.valve.lag import Doubles, accumulate, lag_weights
 FURTHEST = 1e6  # half ranges; it keeps a wild value's square finite
 POSITIONS = np.array([-FURTHEST, *np.linspace(-1, 1, 33), FURTHEST])
 NOT_A_LEVEL = -2
+_BELIEVED = 4.0  # half ranges; one wild value must not stay in a lag, so it counts as a gap
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class LaggedTerms:
         if not len(self._terms.lags):
             return now, np.empty((len(now), 0))
         kept, taken = lag_weights(steps[:, None, None], self._terms.lags[:, None])
-        taken[np.isnan(factors).any(axis=1)] = 0
+        taken[~(np.abs(factors) <= _BELIEVED).all(axis=1)] = 0
         past = accumulate(kept, taken * np.dstack([now, np.ones(len(now))[:, None]]), self._past)
         self._past, unknown = past[-1], 1 - past[..., -1:]
         return np.hstack([now, past[..., :-1] + unknown * now]), unknown[..., 0]

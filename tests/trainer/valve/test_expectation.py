@@ -112,6 +112,24 @@ def test_a_large_change_leaves_no_lasting_one_behind(spring, year, judged):
     assert (found.severity[50:100] == 4).all() and (found.severity[100:] == 0).all()
 
 
+def test_one_wild_given_value_does_not_stay_in_the_lags(spring, year, judged):
+    wild = pl.when(pl.int_range(pl.len()) == 50).then(65535).otherwise("load_a")
+    found = judged(spring, of(year, HEALTHY).with_columns(load_a=wild))
+    assert np.flatnonzero(found.severity).tolist() == [50]
+
+
+def test_a_lasting_change_ends_although_one_of_many_columns_is_always_halfway(
+    rng, tmp_path, judged
+):
+    def rows(count):
+        return pl.DataFrame(rng.normal(size=(count, 150)))
+
+    model = trained(tmp_path, rows(1500), history=16)
+    shifted = rows(300).with_columns(pl.col("column_0") + 2.5 * (np.arange(300) < 60))
+    found = judged(model, shifted).severity
+    assert found[40:60].all() and (found[100:] > 0).mean() < 0.05
+
+
 def test_the_stream_says_what_predict_says(spring, year, judged):
     table = of(year, FOULING, datetime(2025, 7, 20), 20).filter(pl.col("time").dt.day() != 28)
     table = table.with_columns(
