@@ -124,8 +124,8 @@ def lives(fields: dict[str, Path]) -> None:
         for method, *row in ranges(field):
             found[method].append(row)
             pooled[method].append(row)
-        scores = [f"{interval_scores(rows).mean():.3f}" for rows in found.values()]
-        by_run.append([name, f"{len(found['valvewatch'])} of {len(CUTS)}", *scores])
+        if scores := [f"{interval_scores(rows).mean():.2f}" for rows in found.values()]:
+            by_run.append([name, f"{len(found['valvewatch'])} of {len(CUTS)}", *scores])
     print_table("Interval score by run", ["Run", "Given", *pooled], by_run)
     table = []
     for method, rows in pooled.items():

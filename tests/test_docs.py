@@ -87,7 +87,7 @@ until ls state/captures/*.vwc; do sleep 0.2; done
     text = (
         clients
         + script("docs/own-data.md", "docs/valve.md", "docs/expected.md", "docs/history.md")
-        + script("docs/pump.md", "docs/security.md")
+        + script("docs/outlook.md", "docs/pump.md", "docs/security.md")
         + gateway
     )
     text += script("docs/mqtt.md") + rows + script("docs/field-loop.md")

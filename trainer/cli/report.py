@@ -22,9 +22,7 @@ def _date(_: click.Context, __: click.Parameter, text: str | None) -> date | Non
 @click.command()
 @click.argument("field", type=FOLDER)
 @click.option("--from", "start", callback=_date, metavar="DATE", help="The period's first day.")
-@click.option(
-    "--to", "end", callback=_date, metavar="DATE", help="Its last. No later data is used."
-)
+@click.option("--to", "end", callback=_date, metavar="DATE", help="Its last, as known then.")
 @click.option("--until", callback=_date, metavar="DATE", help="Such as the next outage.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--out", type=NEW_PATH, metavar="PAGE.html", help="Also a page to print.")

@@ -50,7 +50,11 @@ class Report:
     to_s: float
     until_s: float | None
     assets: tuple[AssetReport, ...]  # the most urgent first
-    siblings: tuple[Siblings, ...]
+
+    @property
+    def siblings(self) -> list[Siblings]:
+        heard = (asset for asset in self.assets if not self.is_silent(asset))
+        return siblings({asset.name: asset.period.changes for asset in heard})
 
     @property
     def span_s(self) -> float:
@@ -166,7 +170,6 @@ def field_report(
         to_s=to_s if end else max(times_s),
         until_s=until_s,
         assets=tuple(assets),
-        siblings=tuple(siblings({asset.name: asset.period.changes for asset in assets})),
     )
 
 
