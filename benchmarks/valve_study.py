@@ -27,9 +27,10 @@ from trainer.metrics import score
 from trainer.readers import read_table
 from trainer.valve import ipso
 from trainer.valve.dataset import LabelledTable, gather
+from trainer.valve.hyperparameters import fit_forest
 from trainer.valve.options import ValveOptions
 from trainer.valve.search import DIMENSIONS, CrossValidation, position_of, settings_at
-from trainer.valve.training_set import TrainingSet, fit_forest
+from trainer.valve.training_set import TrainingSet
 
 RIVALS = {
     "PSO": PSO.OriginalPSO,
