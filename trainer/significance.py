@@ -15,7 +15,12 @@ class Gain(NamedTuple):
     clear: bool
 
 
-def gain(loss: NDArray[np.floating], rival: NDArray[np.floating], units: NDArray[np.intp]) -> Gain:
+def gain(
+    loss: NDArray[np.floating],
+    rival: NDArray[np.floating],
+    units: NDArray[np.intp],
+    level: float = _LEVEL,
+) -> Gain:
     """A paired t-test that `loss` is below `rival`, (n,) each.
 
     Examples of one unit, such as a recording, err together, so its total is one observation.
@@ -23,5 +28,5 @@ def gain(loss: NDArray[np.floating], rival: NDArray[np.floating], units: NDArray
     totals = np.bincount(np.unique(units, return_inverse=True)[1], rival - loss)
     count = len(totals)
     error = float(totals.std(ddof=1) * count**0.5) if count > 1 else np.nan  # of their sum
-    clear = count >= _FEWEST_UNITS and totals.sum() > t.isf(_LEVEL, count - 1) * error
+    clear = count >= _FEWEST_UNITS and totals.sum() > t.isf(level, count - 1) * error
     return Gain(error / len(units), bool(clear))
