@@ -14,6 +14,7 @@ _SCREENING_VALUES = 500_000
 _REDUNDANT_PEARSON = 0.995
 _SIGNIFICANT_Z = 3.0
 _SHADOW_MARGIN = 1.15
+_LUCKY_SHADOWS = 8  # about so many useless columns outrank the bar, however wide the table
 _CHANCE_REPEATS = 0.01
 _PRIOR_ROWS = 2
 
@@ -123,8 +124,11 @@ def _screen(
         random_state=seed,
     ).fit(np.hstack([values[:, others], shadows]), labels)
     real, shuffled = forest.feature_importances_.reshape(2, -1)
-    useless = (real <= _SHADOW_MARGIN * shuffled) & ~related(ranks[:, others])
-    why = "no correlation with the state, and no more important than a shuffled copy"
+    # Half of all useless columns beat their own copy, and hundreds of them would crowd a useful
+    # one out of the candidate splits. So a column must also rank with the best of all copies.
+    bar = np.sort(shuffled)[-_LUCKY_SHADOWS] if len(others) >= _LUCKY_SHADOWS else 0
+    useless = (real <= np.maximum(_SHADOW_MARGIN * shuffled, bar)) & ~related(ranks[:, others])
+    why = "no correlation with the state, and no more important than shuffled columns"
     return dropped | {others[at]: why for at in np.flatnonzero(useless)}
 
 

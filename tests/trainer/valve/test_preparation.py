@@ -6,7 +6,7 @@ from trainer.folds import ALWAYS_TRAINS, assign_folds, split_units
 from trainer.readers import read_table
 from trainer.valve.dataset import LabelledTable, gather
 from trainer.valve.options import ValveOptions
-from trainer.valve.preparation import first_copies
+from trainer.valve.preparation import first_copies, prepare
 
 
 def dropped(training, rows=None):
@@ -30,6 +30,15 @@ def test_columns_that_matter_only_non_linearly_stay(load, rule, seed):
     columns = {f"x{i}": np.random.default_rng([seed, i]).normal(size=1000) for i in range(25)}
     _, training = load({**columns, "state": rule(columns["x0"], columns["x1"])})
     assert not {"x0", "x1"} & set(dropped(training))
+
+
+@pytest.mark.parametrize("two_sided", [False, True])
+def test_one_clear_column_among_two_thousand_is_not_crowded_out(rng, two_sided):
+    labels, rows = (rng.random(150) < 0.4) * 1, np.arange(150)
+    features = rng.normal(size=(150, 2000)).astype(np.float32)
+    features[:, -1] += 8 * labels * (-1) ** (rows * two_sided)
+    inputs = prepare(features, labels, rows, list(map(str, range(2000))), {}, seed=0).inputs
+    assert 1999 in inputs and len(inputs) <= 32  # the most candidates at a split
 
 
 def test_near_twins_stay_if_their_difference_is_the_signal(load, rng):
