@@ -146,7 +146,7 @@ def main():
             problem = load(TASKS[name](given.data), Path(folder))
         print_table(
             f"{name}: {given.trials} trials of {given.evaluations} evaluations, ± standard error",
-            ("Optimiser", "MAR, %", "AMC", "gMean", "Search, CPU s", "Cost in the search"),
+            ("Optimiser", "MAR, %", "AMC", "gMean", "Search, CPU s", "Score in the search"),
             study(problem, given.trials, given.evaluations),
         )
 

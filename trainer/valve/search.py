@@ -1,4 +1,4 @@
-"""Tunes the forest with IPSO, by cross-validated cost at the station's fixed costs."""
+"""Tunes the forest with IPSO, by a cross-validated score at the station's fixed costs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from numpy.typing import NDArray
 
-from edge.domain.decision import Classes, cheapest
+from edge.domain.decision import Classes
 from edge.errors import ValvewatchError
 from trainer.folds import ALWAYS_TRAINS, assign_folds, sample
 from trainer.progress import progress
@@ -27,20 +27,24 @@ _MISS_OCTAVES, _FALSE_ALARM_OCTAVES = (-3.0, 2.0), (-1.0, 1.0)
 _FEATURE_SHARES = (0.15, 0.3, 0.5, 0.8)
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32)
 _TREE_COUNTS = (100, 150, 200)
-# A score is the mean over these changes to the miss cost, so no lucky threshold can win.
-_NUDGES = (0.7, 0.85, 1.0, 1.18, 1.4)
+_SHARPNESS = 1.5  # averaged trees are timid: true odds go with about this power of the votes' odds
+_DOUBT = 0.2  # of a typical mistake's cost: even a unanimous forest is sometimes wrong
+# Few machines or rows favour some settings by chance. With this many of them, moving one setting
+# by a tenth of its range must lower the score by 1%.
+_DEFAULTS_WEIGHT_UNITS = 50
+_ANY_GAIN = 0.5  # as a test's level. That weight has allowed for chance already.
 _CONNECT_TIMEOUT_S = 10
 
 
 @dataclass(frozen=True)
 class Search:
-    """`default_cost`, `found_cost` and `noise` come from folds drawn anew after the search."""
+    """`default_score`, `found_score` and `noise` come from folds drawn anew after the search."""
 
     default: Hyperparameters
     found: Hyperparameters
     accepted: bool
-    default_cost: float
-    found_cost: float
+    default_score: float
+    found_score: float
     noise: float  # the standard error of their difference
     progress: tuple[float, ...]
     rows: int
@@ -77,6 +81,23 @@ def position_of(settings: Hyperparameters) -> ipso.Positions:
     )
 
 
+def brier_scores(
+    probabilities: NDArray[np.float64],
+    working_costs: NDArray[np.float64],
+    true_costs: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    """(rows,) cost-weighted Brier scores. `true_costs` (rows, classes) prices each row's answers.
+
+    Each answer gets a share a_j that falls with its expected working cost, and a row scores
+    sum_j true_cost_j a_j^2. That is least if the answer with the greatest share is truly the
+    cheapest. Counted mistakes say so too, but from the few rows that lie at the threshold.
+    """
+    typical = np.exp(np.log(working_costs[working_costs > 0]).mean())
+    weights = (probabilities @ working_costs / typical + _DOUBT) ** -_SHARPNESS
+    totals = np.einsum("nk->n", weights)
+    return np.asarray(np.einsum("nk,nk,nk->n", true_costs, weights, weights) / totals**2)
+
+
 class CrossValidation:
     """Scores settings on some rows. Each fold's preparation is fitted on its training part."""
 
@@ -93,24 +114,32 @@ class CrossValidation:
             tested.append(test)
         self.labels = training.labels[np.concatenate(tested)]
         self.units = training.units[np.concatenate(tested)]
+        self._true_costs = self._classes.cost_matrix[self.labels]
+        self._start = position_of(training.defaults)
+        self._pull = _DEFAULTS_WEIGHT_UNITS / max(len(np.unique(self.units)), 1)
         self._known: dict[Hyperparameters, NDArray[np.float64]] = {}
 
     def score_swarm(self, positions: ipso.Positions) -> list[float]:
-        """Particles with near costs share forests, and fewer trees are the first of more."""
+        """Mean scores, raised with the distance from the defaults.
+
+        Particles with near costs share forests, and fewer trees are the first of more.
+        """
         swarm = [settings_at(position) for position in positions]
         grown = [self.grown_as(settings) for settings in swarm]
-        return [float(costs.mean()) for costs in self.row_costs(swarm, grown)]
+        means = np.array([scores.mean() for scores in self.row_scores(swarm, grown)])
+        moved = np.array([position_of(settings) for settings in swarm]) - self._start
+        return list(map(float, means * (1 + self._pull * (moved**2).sum(axis=1))))
 
-    def row_costs(
+    def row_scores(
         self, swarm: Sequence[Hyperparameters], grown: Sequence[Hyperparameters]
     ) -> list[NDArray[np.float64]]:
-        """Each tested row's cost under each of `swarm`, with the forests of `grown`."""
+        """Each tested row's score under each of `swarm`, with the forests of `grown`."""
         new = [settings for settings in dict.fromkeys(grown) if settings not in self._known]
         if new:
             job = delayed(_out_of_fold)
             results = Parallel()(job(self._folds, s, self._classes, self._options) for s in new)
             self._known |= dict(zip(new, results, strict=True))
-        return [self._costs(*pair) for pair in zip(swarm, grown, strict=True)]
+        return [self._scores(*pair) for pair in zip(swarm, grown, strict=True)]
 
     def grown_as(self, settings: Hyperparameters) -> Hyperparameters:
         """The settings of the forests that stand in for these during the search."""
@@ -121,14 +150,10 @@ class CrossValidation:
             settings, miss_factor=ratio, false_alarm_factor=1, n_estimators=_TREE_COUNTS[-1]
         )
 
-    def _costs(self, settings: Hyperparameters, grown: Hyperparameters) -> NDArray[np.float64]:
+    def _scores(self, settings: Hyperparameters, grown: Hyperparameters) -> NDArray[np.float64]:
         probabilities = self._known[grown][_TREE_COUNTS.index(settings.n_estimators)]
-        total = np.zeros(len(self.labels))
-        for nudge in _NUDGES:
-            nudged = replace(settings, miss_factor=settings.miss_factor * nudge)
-            answers = cheapest(probabilities, nudged.decision_costs(self._classes, self._options))
-            total += self._classes.cost_matrix[self.labels, answers]
-        return total / len(_NUDGES)
+        working_costs = settings.decision_costs(self._classes, self._options)
+        return brier_scores(probabilities, working_costs, self._true_costs)
 
 
 def tune(training: TrainingSet, rows: NDArray[np.intp], workers: Workers) -> Search | None:
@@ -144,14 +169,14 @@ def tune(training: TrainingSet, rows: NDArray[np.intp], workers: Workers) -> Sea
         # The winner's own score flatters it, so it meets the defaults on new folds and trees.
         fresh = CrossValidation(training, rows[sample(labels, _CHECK_ROWS, seed + 1)], seed + 1)
         rivals = [training.defaults, settings_at(best.position)]
-        default, found = fresh.row_costs(rivals, rivals)
-    noise, accepted = gain(found, default, fresh.units)
+        default, found = fresh.row_scores(rivals, rivals)
+    noise, accepted = gain(found, default, fresh.units, _ANY_GAIN)
     return Search(
         default=rivals[0],
         found=rivals[1],
         accepted=accepted,
-        default_cost=float(default.mean()),
-        found_cost=float(found.mean()),
+        default_score=float(default.mean()),
+        found_score=float(found.mean()),
         noise=noise,
         progress=best.progress,
         rows=len(folds.labels),

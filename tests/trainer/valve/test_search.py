@@ -6,7 +6,7 @@ import pytest
 from edge.domain.decision import Classes, default_costs
 from edge.errors import ValvewatchError
 from trainer.valve import fitting, ipso, search
-from trainer.valve.hyperparameters import Hyperparameters
+from trainer.valve.hyperparameters import Hyperparameters, fit_forest
 from trainer.valve.options import Workers
 
 
@@ -14,6 +14,13 @@ from trainer.valve.options import Workers
 def small(load, rng):
     x = rng.normal(size=(2, 160))
     return load({"a": x[0], "b": x[1], "state": x.sum(axis=0) + rng.normal(size=160) > 1})
+
+
+def alarms(training, settings, rows):
+    forest = fit_forest(
+        training.features, training.labels, settings, training.classes, training.options
+    )
+    return forest.predict(rows)
 
 
 def test_coefficients_move_with_the_square_of_time():
@@ -46,15 +53,53 @@ def test_working_costs_scale_misses_and_false_alarms():
 def test_shrinking_both_working_costs_wins_nothing(small):
     _, training = small
     rivals = [Hyperparameters(1, 1), Hyperparameters(0.5, 0.5)]
-    whole, halved = search.CrossValidation(training, training.rows, 0).row_costs(rivals, rivals)
-    assert whole.mean() == halved.mean() > 0
+    whole, halved = search.CrossValidation(training, training.rows, 0).row_scores(rivals, rivals)
+    assert whole.mean() == pytest.approx(halved.mean(), rel=1e-12) and whole.mean() > 0
 
 
 def test_a_clear_gain_is_taken(load, rng):
     """With nothing to learn, always alarming is cheapest, and deep trees fail to do so."""
     _, training = load({"x": rng.normal(size=600), "state": rng.random(600) < 0.3})
     found = search.tune(training, training.rows, Workers(1))
-    assert found.accepted and found.found_cost < 0.75 < found.default_cost
+    assert found.accepted
+    unseen = rng.normal(size=(500, 1))
+    assert alarms(training, found.found, unseen).mean() > 0.95
+    assert alarms(training, found.default, unseen).mean() < 0.7
+
+
+def test_the_score_is_least_at_the_working_costs_that_undo_a_bias_in_the_votes(rng):
+    chance = rng.beta(1, 6, 20_000)
+    true_costs = default_costs(2)[(rng.random(len(chance)) < chance) * 1]
+
+    def best_factor(bias):
+        votes = np.c_[1 - chance, bias * chance]
+        votes /= votes.sum(axis=1, keepdims=True)
+        return min(
+            2.0 ** np.arange(-4, 5),
+            key=lambda k: search.brier_scores(
+                votes, default_costs(2) * [[1], [k]], true_costs
+            ).mean(),
+        )
+
+    assert [best_factor(bias) for bias in (0.25, 1, 4)] == [4, 1, 0.25]
+
+
+def test_few_machines_keep_the_search_nearer_the_defaults(load, rng):
+    columns = {"x": rng.normal(size=600), "state": rng.random(600) < 0.3}
+
+    def moved(machines):
+        _, training = load({**columns, "valve": np.arange(600) % machines}, group="valve")
+        found = search.tune(training, training.rows, Workers(1))
+        return np.linalg.norm(search.position_of(found.found) - search.position_of(found.default))
+
+    assert moved(4) < moved(200) / 3
+
+
+def test_two_machines_never_change_the_settings(load, rng):
+    faulty = rng.random(400) < 0.3
+    columns = {"x": rng.normal(size=400), "valve": np.arange(400) % 2, "state": faulty}
+    _, training = load(columns, group="valve")
+    assert not search.tune(training, training.rows, Workers(1)).accepted
 
 
 def test_the_defaults_stay_when_nothing_is_gained(load, rng):
