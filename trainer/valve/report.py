@@ -39,5 +39,5 @@ def _trade_off(figure: Figure, result: ValveResult) -> None:
 def _search(figure: Figure, progress: Sequence[float]) -> None:
     axes = figure.subplots()
     axes.plot(range(1, len(progress) + 1), progress, ".-")
-    axes.set(xlabel="Iteration", ylabel="Cross-validated cost")
+    axes.set(xlabel="Iteration", ylabel="Cross-validated score")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
