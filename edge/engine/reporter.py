@@ -43,10 +43,7 @@ class Reporter:
         self._since, self._heartbeat = self._clock.text(now), 0
 
     def is_news(self, verdict: Verdict) -> bool:
-        return (verdict.predicted, verdict.quality) != (
-            self.verdict.predicted,
-            self.verdict.quality,
-        )
+        return _gist(verdict) != _gist(self.verdict)
 
     def diagnosis(self, verdict: Verdict, at: float, shadow: ShadowVerdict | None) -> Diagnosis:
         """Journal a verdict if it is news, or if the last report is `report_interval` old."""
@@ -57,11 +54,15 @@ class Reporter:
             state=verdict.state,
             predicted=verdict.predicted_name,
             quality=verdict.quality,
+            severity=verdict.severity,
+            deviation=verdict.shown_deviation,
+            finding=verdict.finding,
+            where=verdict.where,
             probabilities=dict(zip(verdict.names, verdict.probabilities, strict=False)),
             evidence=verdict.evidence,
             shadow=shadow,
         )
-        news = (verdict.predicted, verdict.quality, self.model, shadow)
+        news = (*_gist(verdict), self.model, shadow)
         if news == self._reported and at - self._reported_at < self._interval_s:
             return self.last
         tier = Tier.ROUTINE
@@ -121,6 +122,8 @@ class Reporter:
         return fault.predicted if fault and fault.predicted and is_normal else self.verdict.state
 
     def show(self, code: Code, now: float) -> None:
+        if self._output.show is None:
+            return
         active = list(self.alarms.active.values())
         shown = (code, self.state, self.verdict.quality, active, self.shelf.until, self.model)
         if shown == self._shown and now - self._shown_at < self._output.heartbeat_s * 0.9:
@@ -150,3 +153,7 @@ class Reporter:
                 model=self.model,
             )
         )
+
+
+def _gist(verdict: Verdict) -> tuple[int, Quality, int]:
+    return verdict.predicted, verdict.quality, verdict.severity

@@ -8,9 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edge.basics.files import write_atomically
+from edge.domain.decision import Verdicts
 from edge.domain.evidence import MEASURES, Quantity
 from edge.domain.messages import Alarm, Diagnosis, Event
 from trainer.field.folder import AssetFolder, Pulled, save_csv
@@ -20,8 +23,14 @@ PROBABILITY = "probability"  # the measure of a quantity whose subject is a clas
 # Acceleration is not kept: it is an accelerometer's RMS in another unit.
 TRENDED = tuple(measure for measure in MEASURES if measure != "acceleration_m_s2")
 _KEPT = {*TRENDED, "value"}
-_TREND_TEXT = ("epoch", "state", "predicted", "quality", "model")
-_EVENT_TEXT = ("epoch", "event", "alarm", "kind", "severity", "detail", "model", "signer", "by")
+DEVIATION = Quantity("deviation", "deviation")  # of the whole diagnosis
+_Schema = dict[str, type[pl.DataType]]
+_PLACE: _Schema = {"time": pl.String, "seq": pl.Int64, "epoch": pl.String}
+_LOCATED: _Schema = {"deviation": pl.Float32, "finding": pl.String, "where": pl.String}
+_TREND = _PLACE | dict.fromkeys(("state", "predicted", "quality", "model"), pl.String)
+_TREND |= {"severity": pl.Int8, **_LOCATED}
+_EVENT_TEXT = ("event", "alarm", "kind", "severity", "detail", "model", "signer", "by")
+_EVENTS = _PLACE | dict.fromkeys(_EVENT_TEXT, pl.String) | _LOCATED
 _LONGEST_SILENCE = timedelta(hours=2)  # a journal keeps a diagnosis an hour, or more
 _Rows = defaultdict[str, list[dict[str, Any]]]  # by asset
 
@@ -36,17 +45,45 @@ def add_messages(
         if isinstance(message, Diagnosis):
             diagnoses[message.asset].append(_trend_row(message))
         else:
-            events[message.asset].append(message.model_dump(include={"time", "seq", *_EVENT_TEXT}))
+            events[message.asset].append(message.model_dump(include=set(_EVENTS)))
     for asset in counts:
         folder = folder_of(asset).path / "history"
-        _merge(folder / "trend", diagnoses[asset], _TREND_TEXT, ["epoch", "seq"])
-        _merge(folder / "events", events[asset], _EVENT_TEXT, ["epoch", "seq", "event"])
+        _merge(folder / "trend", _frame(diagnoses[asset], _TREND), ["epoch", "seq"])
+        _merge(folder / "events", _frame(events[asset], _EVENTS), ["epoch", "seq", "event"])
     return counts
 
 
+def add_trend(folder: AssetFolder, rows: pl.DataFrame) -> None:
+    """Merge in what `trend_of` gives."""
+    _merge(folder.path / "history" / "trend", rows, ["epoch", "seq"])
+
+
+def trend_of(
+    verdicts: Verdicts, unix_s: NDArray[np.float64], epoch: str, first_seq: int, model: str
+) -> pl.DataFrame:
+    """The rows of a `trend` for verdicts that no gateway has sent."""
+    columns = {
+        "seq": first_seq + np.arange(len(verdicts)),
+        "epoch": [epoch] * len(verdicts),
+        "state": verdicts.state_names,
+        "predicted": verdicts.predicted_names,
+        "quality": list(map(str, verdicts.quality_names)),
+        "model": [model] * len(verdicts),
+        "severity": verdicts.severity,
+        "deviation": verdicts.deviation,
+        "finding": verdicts.finding.tolist(),
+        "where": verdicts.where.tolist(),
+    }
+    shares = zip(verdicts.names, verdicts.probabilities.T, strict=True)
+    columns |= {_column(name, PROBABILITY): p for name, p in shares if len(verdicts.names) > 1}
+    schema = {name: _TREND.get(name, pl.Float32) for name in columns}
+    time = pl.Series("time", np.rint(unix_s * 1000).astype("datetime64[ms]"))
+    return pl.DataFrame(columns, schema, nan_to_null=True).insert_column(0, time)
+
+
 def trend(folder: AssetFolder) -> pl.LazyFrame | None:
-    """A row a diagnosis: time, seq, `_TREND_TEXT`, and a Float32 column for each quantity."""
-    return _scan(folder.path / "history" / "trend")
+    """A row a diagnosis: the columns of `_TREND`, and a Float32 column for each quantity."""
+    return _scan(folder.path / "history" / "trend", _TREND)
 
 
 def quantities(rows: pl.LazyFrame) -> list[Quantity]:
@@ -62,7 +99,7 @@ def values(rows: pl.LazyFrame, wanted: Sequence[Quantity]) -> pl.DataFrame:
 
 def events(folder: AssetFolder) -> pl.LazyFrame | None:
     """A row for each alarm raised or cleared, model change, shelf and acknowledgement."""
-    return _scan(folder.path / "history" / "events")
+    return _scan(folder.path / "history" / "events", _EVENTS)
 
 
 def verdicts_during(folder: AssetFolder, pulled: Pulled) -> list[tuple[str, str]]:
@@ -99,11 +136,11 @@ def _quantity(column: str) -> Quantity:
     subject, _, measure = column.rpartition(" ")
     if subject and measure in _KEPT:
         return Quantity(subject, measure)
-    return Quantity(column.removeprefix("p_"), PROBABILITY)
+    return DEVIATION if column == "deviation" else Quantity(column.removeprefix("p_"), PROBABILITY)
 
 
 def _trend_row(diagnosis: Diagnosis) -> dict[str, Any]:
-    row = {key: getattr(diagnosis, key) for key in ("time", "seq", *_TREND_TEXT)}
+    row = {key: getattr(diagnosis, key) for key in _TREND}
     for name, share in diagnosis.probabilities.items():
         row[_column(name, PROBABILITY)] = share
     for (subject, measure), value in diagnosis.evidence.quantities():
@@ -112,14 +149,13 @@ def _trend_row(diagnosis: Diagnosis) -> dict[str, Any]:
     return row
 
 
-def _merge(folder: Path, rows: list[dict[str, Any]], texts: Sequence[str], key: list[str]) -> None:
-    if not rows:
-        return
-    schema: dict[str, Any] = {"time": pl.String, "seq": pl.Int64, **dict.fromkeys(texts, pl.String)}
-    schema |= {name: pl.Float32 for row in rows for name in row if name not in schema}
-    frame = pl.DataFrame(rows, schema=schema).with_columns(
-        pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
-    )
+def _frame(rows: list[dict[str, Any]], fixed: _Schema) -> pl.DataFrame:
+    schema = fixed | {name: pl.Float32 for row in rows for name in row if name not in fixed}
+    time = pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
+    return pl.DataFrame(rows, schema=schema).with_columns(time)
+
+
+def _merge(folder: Path, frame: pl.DataFrame, key: list[str]) -> None:
     for (month,), new in frame.group_by(pl.col("time").dt.to_string("%Y-%m").alias("month")):
         path = folder / f"{month}.parquet"
         held = [pl.read_parquet(path, glob=False)] if path.exists() else []
@@ -129,6 +165,8 @@ def _merge(folder: Path, rows: list[dict[str, Any]], texts: Sequence[str], key: 
         write_atomically(path, buffer.getvalue())
 
 
-def _scan(folder: Path) -> pl.LazyFrame | None:
+def _scan(folder: Path, fixed: _Schema) -> pl.LazyFrame | None:
+    """It has the `fixed` columns even if all its months are from before some of them."""
+    head = pl.LazyFrame(schema={**fixed, "time": pl.Datetime("ms")})
     months = [pl.scan_parquet(path, glob=False) for path in sorted(folder.glob("*.parquet"))]
-    return pl.concat(months, how="diagonal") if months else None
+    return pl.concat([head, *months], how="diagonal") if months else None
