@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from numpy.typing import NDArray
 
-from edge.domain.decision import Classes
+from edge.domain.decision import Classes, cheapest
 from edge.errors import ValvewatchError
 from trainer.folds import ALWAYS_TRAINS, assign_folds, sample
 from trainer.progress import progress
@@ -141,6 +141,11 @@ class CrossValidation:
             self._known |= dict(zip(new, results, strict=True))
         return [self._scores(*pair) for pair in zip(swarm, grown, strict=True)]
 
+    def makes_mistakes(self, scored: Hyperparameters) -> bool:
+        """Whether these settings, already scored with their own forests, get any row wrong."""
+        working_costs = scored.decision_costs(self._classes, self._options)
+        return bool((cheapest(self._known[scored][-1], working_costs) != self.labels).any())
+
     def grown_as(self, settings: Hyperparameters) -> Hyperparameters:
         """The settings of the forests that stand in for these during the search."""
         # Averaged leaves barely depend on the costs that split them; voting leaves do.
@@ -170,11 +175,12 @@ def tune(training: TrainingSet, rows: NDArray[np.intp], workers: Workers) -> Sea
         fresh = CrossValidation(training, rows[sample(labels, _CHECK_ROWS, seed + 1)], seed + 1)
         rivals = [training.defaults, settings_at(best.position)]
         default, found = fresh.row_scores(rivals, rivals)
-    noise, accepted = gain(found, default, fresh.units, _ANY_GAIN)
+    noise, lower = gain(found, default, fresh.units, _ANY_GAIN)
     return Search(
         default=rivals[0],
         found=rivals[1],
-        accepted=accepted,
+        # Without mistakes nothing tells where the threshold belongs, so it stays cautious.
+        accepted=lower and fresh.makes_mistakes(training.defaults),
         default_score=float(default.mean()),
         found_score=float(found.mean()),
         noise=noise,

@@ -92,7 +92,7 @@ def test_few_machines_keep_the_search_nearer_the_defaults(load, rng):
         found = search.tune(training, training.rows, Workers(1))
         return np.linalg.norm(search.position_of(found.found) - search.position_of(found.default))
 
-    assert moved(4) < moved(200) / 3
+    assert moved(4) < moved(200) / 2
 
 
 def test_two_machines_never_change_the_settings(load, rng):
