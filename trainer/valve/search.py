@@ -93,7 +93,8 @@ def brier_scores(
     cheapest. Counted mistakes say so too, but from the few rows that lie at the threshold.
     """
     typical = np.exp(np.log(working_costs[working_costs > 0]).mean())
-    weights = (probabilities @ working_costs / typical + _DOUBT) ** -_SHARPNESS
+    doubt = _DOUBT / (len(working_costs) - 1)  # shared among the wrong answers
+    weights = (probabilities @ working_costs / typical + doubt) ** -_SHARPNESS
     totals = np.einsum("nk->n", weights)
     return np.asarray(np.einsum("nk,nk,nk->n", true_costs, weights, weights) / totals**2)
 
