@@ -72,6 +72,9 @@ class ActiveAlarm(Located):
     detail: str = Field(description="The cause in words. For a fault, its class and any doubt.")
     predicted: str | None = Field(default=None, description="For a fault, its class.")
     since: Time
+    first_raised: Time | None = Field(
+        default=None, description="If it was raised again for another cause, when it first was."
+    )
     acknowledged: bool = False
 
 

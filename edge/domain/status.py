@@ -36,6 +36,7 @@ class AssetStatus(Part):
     diagnosed: int
     alarms: tuple[ActiveAlarm, ...]
     shelved_until: Time | None
+    shelf_reason: str = ""
     sources: tuple[SourceStatus, ...]
 
 

@@ -168,7 +168,7 @@ class Alarms:
         kind: AlarmKind = "instrument" if name in INSTRUMENT_ALARMS else "machine"
         timer, rank = self._timers[name], _key(cause)[0]
         timer.waiting = {key: entry for key, entry in timer.waiting.items() if key[0] > rank}
-        timer.displaced_s = 0.0
+        timer.displaced_s, before = 0.0, self.active.get(name)
         self._set(
             name,
             ActiveAlarm(
@@ -181,6 +181,7 @@ class Alarms:
                 where=cause.where,
                 deviation=cause.deviation,
                 since=self._clock.text(now),
+                first_raised=(before.first_raised or before.since) if before else None,
             ),
         )
 

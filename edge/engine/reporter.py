@@ -78,7 +78,7 @@ class Reporter:
         self.saved_state.save(key, value, JournalEntry(f"{self._name}/event", message, Tier.ALARM))
 
     def shelve(self, duration_s: float, reason: str, by: str | None, now: float) -> None:
-        self.shelf.set(duration_s, now)
+        self.shelf.set(duration_s, reason, now)
         self.event(
             "shelf",
             self.shelf.save(now).model_dump_json(),

@@ -35,5 +35,6 @@ def asset_status(asset: Asset, lifecycle: Lifecycle, now: float) -> AssetStatus:
         diagnosed=reporter.diagnosed,
         alarms=tuple(reporter.alarms.active.values()),
         shelved_until=reporter.shelf.until,
+        shelf_reason=reporter.shelf.reason,
         sources=asset.source_statuses(now),
     )

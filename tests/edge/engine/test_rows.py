@@ -88,10 +88,10 @@ def test_a_shelf_is_visible_and_expires_on_time_whatever_the_wall_clock_does(jum
 
 def test_a_clock_set_back_over_a_restart_does_not_lengthen_a_shelf():
     before = Bench(HOT)
-    before.engine.reporter.shelve(60, "", "local", before.now)
+    before.engine.reporter.shelve(60, "cleaning", "local", before.now)
     after = before.restarted(down_s=-1e8)
     after.rows({"t": 90}, 50)
-    assert after.alarms == []
+    assert (after.alarms, after.engine.reporter.shelf.reason) == ([], "cleaning")
     after.rows({"t": 90}, 12)
     assert after.alarms == [RAISED]
 
@@ -108,6 +108,8 @@ def test_a_worse_fault_is_raised_again_and_the_hmi_shows_it_until_it_clears(mode
     bench.feed(rows_called("attention", model)[:25])
     for state in ("severe", "normal"):
         bench.rows(row_called(state, model), 7)
+    first, *later = bench.on("alarm")
+    assert (first.first_raised, {a.first_raised for a in later}) == (None, {first.since})
     assert [(a.event, a.detail) for a in bench.on("alarm")] == [
         ("raised", "attention"),
         ("raised", "severe"),
