@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from edge.basics.arrays import Floats
-from edge.domain.symptoms import Finding
 from edge.machinery.findings import channel_name, has_unit
 from edge.machinery.lines import sample
 from edge.machinery.spectra import ORDERS, STEPS
 from edge.machinery.strengths import fault_strengths, tones
+from trainer.analysis.marks import PARTS, Mark, envelope_marks, velocity_marks
 from trainer.analysis.result import Analysis
 from trainer.report.page import write_page
 from trainer.report.plots import label, plot
@@ -21,19 +21,6 @@ _MOST_CHANNELS = 8
 _SHOWN_ORDERS = 12  # or as many as the marks need
 _LOWEST_ORDER = 0.3  # below it, integration blows up the sensor's drift
 _LEAST_DEPTH_SHOWN = 20  # %, so that noise looks like noise
-_PARTS = {
-    Finding.OUTER_RACE: ("outer race", "tab:orange"),
-    Finding.INNER_RACE: ("inner race", "tab:green"),
-    Finding.ROLLING_ELEMENT: ("twice ball spin", "tab:purple"),
-    Finding.CAGE: ("cage", "tab:brown"),
-}
-
-
-@dataclass(frozen=True)
-class _Mark:
-    name: str
-    colour: str
-    orders: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -61,22 +48,13 @@ def _section(analysis: Analysis, row: int) -> _Section:
     band = next((s.band for s in signs if s.band is not None), spectra.clearest_bands()[row])
     unit = "mm/s" if has_unit(analysis.channels[row]) else None
 
-    marks = [_Mark("1x and 2x", "tab:gray", (1, 2))]
-    if machine.vanes:
-        marks.append(_Mark("vane pass", "tab:cyan", (machine.vanes,)))
-    if machine.line_hz:
-        marks.append(_Mark("twice line", "tab:olive", (2 * machine.line_hz / shaft_hz,)))
-    part_marks = [
-        _Mark(name, colour, tuple(k * order for order in orders for k in (1, 2, 3)))
-        for part, (name, colour) in _PARTS.items()
-        if (orders := [fault.order for fault in machine.faults() if fault.finding is part])
-    ]
+    marks, part_marks = velocity_marks(machine, shaft_hz), envelope_marks(machine)
     found = tones(spectra, machine)
     lines = {f"{k}x": tone for k, tone in enumerate(found.shaft, 1)}
     named = {**lines, "vane pass": found.vane_pass, "twice line": found.twice_line}
     depths = [
         (
-            f"{_PARTS[each.fault.finding][0]} of {each.fault.bearing}",
+            f"{PARTS[each.fault.finding][0]} of {each.fault.bearing}",
             each.fault.order * shaft_hz,
             [f"{depth:.0%}" for depth in (*each.harmonics[row], each.sidebands[row].mean())],
         )
@@ -116,7 +94,7 @@ def _spectrum(
     figure: Figure,
     sizes: Floats,
     quantity: str,
-    marks: list[_Mark],
+    marks: list[Mark],
     findings: list[tuple[str, tuple[float, ...]]],
     hz_per_order: float | None,
     least_top: float = 0,
