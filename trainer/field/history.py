@@ -97,6 +97,12 @@ def values(rows: pl.LazyFrame, wanted: Sequence[Quantity]) -> pl.DataFrame:
     return rows.select(pl.nth([positions[quantity] for quantity in wanted])).collect()
 
 
+def newest_model(folder: AssetFolder) -> str | None:
+    """That of the last diagnosis."""
+    months = sorted(folder.path.glob("history/trend/*.parquet"))
+    return pl.read_parquet(months[-1], columns=["model"], glob=False).item(-1, 0) if months else None
+
+
 def events(folder: AssetFolder) -> pl.LazyFrame | None:
     """A row for each alarm raised or cleared, model change, shelf and acknowledgement."""
     return _scan(folder.path / "history" / "events", _EVENTS)
