@@ -1,7 +1,8 @@
 """Times the console in Chromium, on 128 assets, a year of trend and 10,000 captures.
 
-Every asset has a diagnosis each 10 s. Assets of one kind share their data files by hard link, and
-one pump has most of the captures, which is the hardest case for its page.
+Every asset has a diagnosis each 10 s, hourly summaries, and wear to forecast. Assets of one kind
+share their data files by hard link, and one pump has most of the captures, which is the hardest
+case for its page.
 """
 
 import os
@@ -26,9 +27,11 @@ from edge.basics.clock import utc_text
 from edge.domain import messages as m
 from edge.domain.capture import Capture, CaptureInfo, Reason
 from edge.domain.decision import Quality
+from edge.domain.summaries import DEVIATION, HOUR_S, RESIDUAL, Level, Summaries, Tracked
 from tests.station import Broker, Client
 from trainer.field import history
 from trainer.field.folder import AssetFolder, FieldFolder, Pulled
+from trainer.field.hours import add_hours
 from trainer.pump import simulator as pumps
 from trainer.valve import simulator as valves
 
@@ -70,6 +73,7 @@ def write_history(folder: AssetFolder, is_pump: bool) -> None:
     for at, name in enumerate(names):
         noise = 1 + 0.02 * rng.standard_normal(count, np.float32)
         columns[name] = np.round((1.6 - 0.3 * (at % 4)) * level * noise, 3)
+    write_hours(folder, {name: columns[name] for name in names}, 5 * wear)
     frame = pl.DataFrame(columns).cast(pl.Float32)
     state = pl.when(pl.Series(wear) > 0.5).then(pl.lit(states[1])).otherwise(pl.lit(states[0]))
     frame = frame.with_columns(
@@ -92,6 +96,24 @@ def write_history(folder: AssetFolder, is_pump: bool) -> None:
         raised = m.Alarm(**shared, **alarm, since=when, active=True)
         messages.append(raised if week % 17 else m.Event(**shared, event="model", model="0" * 12))
     history.add_messages(lambda _: folder, messages)
+
+
+def write_hours(folder: AssetFolder, columns: dict[str, Any], deviation: Any) -> None:
+    """Of each "SUBJECT MEASURE" in `columns`. The first column of rows has the residual."""
+    levels = (Level(value=6, severity="medium"), Level(value=12, severity="high"))
+    deviation = deviation + np.random.default_rng(1).normal(0, 1, len(deviation))
+    followed = {Tracked(subject="", measure=DEVIATION, levels=levels): deviation}
+    for name, values in columns.items():
+        subject, _, measure = name.rpartition(" ")
+        followed[Tracked(subject=subject, measure=measure)] = values
+    if "sensor_0 value" in columns:
+        followed[Tracked(subject="sensor_0", measure=RESIDUAL, levels=levels)] = deviation
+    each, hours = HOUR_S // DIAGNOSIS_S, YEAR_S // HOUR_S
+    by_hour = [values.reshape(hours, each) for values in followed.values()]
+    figures = np.array([[own.mean(1), own.min(1), own.max(1)] for own in by_hour], np.float32).T
+    start_s = END.replace(tzinfo=UTC).timestamp() - HOUR_S * np.arange(hours, 0.0, -1)
+    seconds = np.tile([float(HOUR_S), 0], (hours, 1))
+    add_hours(folder, [Summaries(tuple(followed), start_s, np.full(hours, each), seconds, figures)])
 
 
 def write_originals(folder: AssetFolder, is_pump: bool) -> list[Pulled]:
@@ -266,9 +288,11 @@ def visit(browser: Browser, url: str, round_: int) -> Iterator[tuple[str, float]
             return lambda: page.evaluate("(s) => document.querySelector(s).click()", selector)
 
         def drag() -> None:
-            page.mouse.move(600, 450)
+            box = page.locator(".canvas").first.bounding_box()
+            assert box
+            page.mouse.move(600, y := box["y"] + 100)
             page.mouse.down()
-            page.mouse.move(700, 450, steps=2)
+            page.mouse.move(700, y, steps=2)
             page.mouse.up()
 
         def choose() -> None:
@@ -277,11 +301,13 @@ def visit(browser: Browser, url: str, round_: int) -> Iterator[tuple[str, float]
         def scroll() -> None:
             page.evaluate("document.querySelector('.long-list').scrollTop = 1e5")
 
-        last_tile = f"section:nth-child({len(GATEWAYS)}) .tile.ok:nth-child({len(NAMES)})"
+        last_row = f"tr.asset.ok:nth-child({len(GATEWAYS) * len(NAMES)})"
+        first_pump = f"tr.asset a[href^='#/{GATEWAYS[0]}/{NAMES[0]}/']"
         valve = f"location.hash = '#/{GATEWAYS[round_]}/{NAMES[-1]}/captures'"
         steps: list[tuple[str, Callable[[], object], str]] = [
-            ("Open the fleet's page", lambda: page.goto(url, wait_until="commit"), last_tile),
-            ("Open a year of trend, loading the plot library", click(".tile"), drawn),
+            ("Open the fleet's page", lambda: page.goto(url, wait_until="commit"), last_row),
+            ("Rank and forecast every asset", lambda: None, f"{last_row} .sketch"),
+            ("Open a year of trend, loading the plot library", click(first_pump), drawn),
             ("Zoom the trend", drag, drawn),
             ("Show another quantity", choose, drawn),
             ("Open the list of captures, and plot one", click("nav a:nth-child(2)"), drawn),
@@ -295,7 +321,7 @@ def visit(browser: Browser, url: str, round_: int) -> Iterator[tuple[str, float]
             ("Undo", lambda: press("u"), f"body:not(:has(.rows .label[title=normal])) {drawn}"),
             ("Scroll the list", scroll, ".rows:not(:has([aria-selected=true]))"),
             ("Open a capture of rows", lambda: page.evaluate(valve), f"{drawn} .columns"),
-            ("Return to the fleet", click(".brand"), last_tile),
+            ("Return to the fleet", click(".brand"), last_row),
         ]
         for name, act, done in steps:
             yield name, timed_ms(page, act, done)

@@ -149,7 +149,7 @@ def _changes(recipe: Recipe, entries: Sequence[Entry]) -> _Changes:
     if not (changed or forget):
         raise ValvewatchError(
             f"nothing to learn: of {len(entries)} captures {unlabelled} have no label and "
-            f"{len(wanted)} are in the model. {' '.join(warnings) or 'Fill in the label column.'}"
+            f"{len(wanted)} are in the model. {' '.join(warnings) or 'Label some more first.'}"
         )
     warnings += review.label_warnings(list(changed.values()), normal)
     return _Changes(

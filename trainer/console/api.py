@@ -1,7 +1,6 @@
 """What the page can ask. Each call is a method that takes one validated record."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -25,10 +24,11 @@ from trainer.console.curves import Zoom
 from trainer.console.jobs import Job, Jobs
 from trainer.console.live import FleetMonitor
 from trainer.console.model_store import ModelStore, ModelView
+from trainer.console.ranking import ranking
 from trainer.console.rows import column_views
 from trainer.console.trends import trend_view
 from trainer.console.verdicts import verdicts_view
-from trainer.console.vibration import BANDS, Plot, Vibration
+from trainer.console.vibration import BANDS, Axes, Plot, Vibration
 from trainer.field.fleet import Fleet
 from trainer.field.folder import AssetFolder, FieldFolder
 
@@ -51,6 +51,10 @@ class Pull(Record):
     gateway: str | None = None  # None is all
 
 
+class OfRanking(Record):
+    read: int = 0  # as the last answer said, if that was not all
+
+
 class OfTrend(OfAsset):
     quantity: str | None = None
     zoom: Zoom = Zoom()
@@ -60,6 +64,7 @@ class OfCapture(OfAsset):
     id: str
     channel: int = Field(default=0, ge=0)
     band: int = Field(default=0, ge=0, lt=len(BANDS))
+    axes: Axes = "recorded"
     plots: dict[Plot, Zoom] = {}
 
 
@@ -96,23 +101,21 @@ class Api:
         self.jobs = Jobs()
 
     def routes(self) -> list[Route]:
-        reads = (self.fleet, self.waiting, self.trend, self.events, self.capture)
+        reads = (self.fleet, self.ranking, self.trend, self.events, self.capture)
         models = (self.models, self.report)
         acts = (self.command, self.pull, self.label, self.undo)
-        work = (self.train, self.build, self.deploy, self.cancel)
+        work = (self.train, self.build, self.deploy, self.cancel, self.dismiss)
         return [_route(call) for call in (*reads, *models, *acts, *work)]
 
     def fleet(self, _: Record) -> object:
-        return {"fleet": self._monitor.view(self._field.assets()), "job": self.jobs.view()}
+        return {
+            "fleet": self._monitor.view(self._field.assets()),
+            "job": self.jobs.view(),
+            "model_names": self._store.names(),
+        }
 
-    def waiting(self, asked: OfGateway) -> object:
-        counts = {}
-        for address, name in self._field.assets():
-            if address == asked.gateway:
-                with suppress(ValvewatchError, ValidationError):  # its own page says what is wrong
-                    folder = self._field.asset(address, name)
-                    counts[f"{address}/{name}"] = labelling.waiting_count(folder)
-        return counts
+    def ranking(self, asked: OfRanking) -> object:
+        return ranking(self._field, asked.read)
 
     def trend(self, asked: OfTrend) -> object:
         return trend_view(self._folder(asked), self._normal(asked), asked.quantity, asked.zoom)
@@ -128,9 +131,14 @@ class Api:
         view = {"info": shown.info, "said": said, "baseline": baseline.text}
         if shown.input_type is InputType.ROWS:
             return view | {"columns": column_views(folder, shown, baseline)}
-        vibration = Vibration(folder, shown, baseline, asked.channel, asked.band)
+        vibration = Vibration(folder, shown, baseline, asked.channel, asked.band, asked.axes)
         return view | {
             "channel": vibration.channel,
+            "axes": vibration.axes,
+            "offered": vibration.offered,
+            "is_velocity": vibration.is_velocity,
+            "speed_rpm": vibration.speed_rpm,
+            "markers": {plot: vibration.markers(plot) for plot in asked.plots},
             "bands_hz": vibration.bands_hz,
             "span_s": vibration.span_s,
             "extremes": vibration.baseline_extremes(),
@@ -140,9 +148,12 @@ class Api:
 
     def models(self, asked: OfAsset) -> object:
         folder, normal = self._folder(asked), self._normal(asked)
+        models = self._models(asked)
+        compared = [own.retrained.get("events", ()) for own in models if own.retrained]
         return {
             "folder": self._store.path.name,
-            "models": self._models(asked),
+            "models": models,
+            "events": labelling.find_groups(folder, {e["event"] for own in compared for e in own}),
             "normal": normal,
             "normal_count": len(labelling.labelled_normal(folder, normal)),
             "labelled_count": len(labelling.labels(folder)),
@@ -153,7 +164,10 @@ class Api:
         return self._store.report(asked.model)
 
     def command(self, asked: SendCommand) -> object:
-        return self._connected().send(asked.gateway, asked.action).text
+        reply = self._connected().send(asked.gateway, asked.action)
+        if isinstance(asked.action, c.Rollback):  # it undoes what a deploy has reported
+            self.jobs.dismiss()
+        return reply.text
 
     def pull(self, asked: Pull) -> None:
         fleet = self._connected()
@@ -205,6 +219,9 @@ class Api:
 
     def cancel(self, _: Record) -> None:
         self.jobs.cancel()
+
+    def dismiss(self, _: Record) -> None:
+        self.jobs.dismiss()
 
     def _folder(self, asked: OfAsset) -> AssetFolder:
         return self._field.asset(asked.gateway, asked.asset)

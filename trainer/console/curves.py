@@ -43,6 +43,7 @@ class Buckets:
         first, last = (float(x[0]), float(x[-1])) if len(x) else (0.0, 0.0)
         self.start = first if zoom.start is None else zoom.start
         self.stop = max(last if zoom.stop is None else zoom.stop, self.start)
+        self.width = (self.stop - self.start) / zoom.buckets
         edges = np.searchsorted(x, np.linspace(self.start, self.stop, zoom.buckets + 1))
         edges[-1] = np.searchsorted(x, self.stop, side="right")
         edges = np.unique(np.clip([edges[0] - 1, *edges, edges[-1] + 1], 0, len(x)))
@@ -52,6 +53,10 @@ class Buckets:
     def reduce(self, pick: np.ufunc, values: Array) -> Array:
         reduced: Array = pick.reduceat(values[: self._end], self._starts)
         return reduced
+
+    def mean(self, values: Array) -> Array:
+        sums = np.add.reduceat(values[: self._end], self._starts, dtype=np.float64)
+        return np.asarray(sums / np.diff(self._starts, append=self._end))
 
     def curve(self, name: str, values: Array) -> Curve:
         low, high = self.reduce(np.fmin, values), self.reduce(np.fmax, values)

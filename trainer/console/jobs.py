@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 Outcome = Literal["running", "done", "failed", "cancelled"]
 _KEPT_LINES = 200
+_NEWS_S = 30.0  # after which a result such as "runs model X" may no longer be true
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class JobView:
     elapsed_s: float
     lines: list[str]
     result: str
+    is_shown: bool
 
 
 class Job:
     def __init__(self, number: int, title: str, work: Callable[["Job"], str]) -> None:
         self.number, self.title = number, title
         self.cancelled = threading.Event()
+        self.is_dismissed = False
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._began = time.monotonic()
         self._end: tuple[Outcome, str, float] | None = None
@@ -39,7 +42,9 @@ class Job:
     def view(self) -> JobView:
         outcome, result, at = self._end or ("running", "", time.monotonic())
         lines = list(self._lines.copy())
-        return JobView(self.number, self.title, outcome, at - self._began, lines, result)
+        is_news = outcome == "failed" or time.monotonic() - at < _NEWS_S
+        is_shown = is_news and not self.is_dismissed
+        return JobView(self.number, self.title, outcome, at - self._began, lines, result, is_shown)
 
     def say(self, line: str, replace: bool = False) -> None:
         """Show a line, in place of the last if `replace`. A cancelled job ends here."""
@@ -88,6 +93,11 @@ class Jobs:
     def cancel(self) -> None:
         if self._job:
             self._job.cancelled.set()
+
+    def dismiss(self) -> None:
+        """Stop showing how the last job ended."""
+        if (job := self._job) and job.view().outcome != "running":
+            job.is_dismissed = True
 
     def close(self) -> None:
         self.cancel()

@@ -20,7 +20,7 @@ from trainer.field.folder import AssetFolder, Pulled
 
 _KEYS_FILE = "label-keys.json"
 _REASONS: tuple[Reason, ...] = get_args(Reason)  # by rising gravity
-_CACHED_ASSETS = 1024
+CACHED_ASSETS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class EventView:
     learnable: bool  # false for standstill or an instrument's fault
 
 
-@cached(_CACHED_ASSETS, lambda folder: [folder.index])
+@cached(CACHED_ASSETS, lambda folder: [folder.index])
 def captures(folder: AssetFolder) -> Sequence[Pulled]:
     """Oldest first."""
     return sorted(folder.captures(), key=lambda pulled: pulled.info.time)
@@ -49,6 +49,12 @@ def events(folder: AssetFolder, only: Collection[str] | None = None) -> list[Eve
     """Newest first."""
     given = labels(folder)
     return [_event(own, given) for own in reversed(_by_event(folder, only).values())]
+
+
+def find_groups(folder: AssetFolder, groups: Collection[str]) -> dict[str, EventView]:
+    """The events that a manifest, and so a comparison, knows by these `groups`."""
+    wanted = {pulled.event: pulled.group for pulled in captures(folder) if pulled.group in groups}
+    return {wanted[event.id]: event for event in events(folder, wanted)}
 
 
 def _by_event(folder: AssetFolder, only: Collection[str] | None) -> dict[str, list[Pulled]]:
@@ -80,7 +86,7 @@ def diagnosis_text(pulled: Pulled) -> str:
     return said.quality.value if said.state == UNKNOWN else said.state
 
 
-@cached(_CACHED_ASSETS, lambda folder: [folder.manifest, folder.index])
+@cached(CACHED_ASSETS, lambda folder: [folder.manifest, folder.index])
 def waiting_count(folder: AssetFolder) -> int:
     """The events, other than routine ones, that lack a label and could be learned from."""
     notable = [p for p in captures(folder) if p.info.reason != "schedule" and p.judged in RUNNING]

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -76,7 +76,7 @@ class ModelStore:
         self, reads: InputType | None, asset: str, status: AssetStatus | None
     ) -> list[ModelView]:
         """Those for that type of input, if it is known, and any that are damaged. Newest first."""
-        ids = {folder: tuple(map(_id, self._bundles(folder))) for folder in self._folders()}
+        ids = {folder: self._ids(folder) for folder in self._folders()}
         running = [folder for folder in ids if status and status.model in ids[folder]]
         marks = {file_digest(folder / RECIPE_FILE) for folder in running}
 
@@ -90,6 +90,12 @@ class ModelStore:
         described = (_describe(f, own, asset, classes, partial(holds, f)) for f, own in ids.items())
         found = [model for model in described if not reads or model.reads in (reads, None)]
         return sorted(found, key=lambda model: -model.trained_ms)
+
+    def names(self) -> dict[str, str]:
+        """Each model directory's name, by the ids that gateways know it by."""
+        with suppress(OSError):  # such as a folder that is being moved; the fleet must still show
+            return {id_: folder.name for folder in self._folders() for id_ in self._ids(folder)}
+        return {}
 
     def report(self, name: str) -> str:
         return (self.folder(name) / REPORT_FILE).read_text("utf-8", errors="replace")
@@ -155,6 +161,9 @@ class ModelStore:
         """Ours, and one that the user has built beside the folder, which we never overwrite."""
         own = self._own_bundle(folder)
         return [path for path in (own, self.path / own.name) if path.is_file()]
+
+    def _ids(self, folder: Path) -> tuple[str, ...]:
+        return tuple(map(_id, self._bundles(folder)))
 
     def _is_ours(self, bundle: Path) -> bool:
         try:

@@ -9,7 +9,8 @@ import numpy as np
 
 from trainer.console.baseline import Baseline
 from trainer.console.cache import cached
-from trainer.console.curves import Buckets, Curve, Zoom
+from trainer.console.curves import Zoom
+from trainer.console.points import Course, Points
 from trainer.field.folder import AssetFolder, Pulled
 from trainer.readers import Column, read_table
 
@@ -31,7 +32,7 @@ class ColumnView:
     capture: Spread
     baseline: Spread
     outside: float | None  # the share of the span's rows with a value unseen in the baseline
-    curve: Curve | None  # over all rows, the context included
+    curve: Course | None  # over all rows, the context included
 
 
 def column_views(folder: AssetFolder, shown: Pulled, baseline: Baseline) -> list[ColumnView]:
@@ -60,7 +61,9 @@ def _numbers(column: Column, span: slice, others: Sequence[Column]) -> tuple[flo
         outside = 1 - float(((own >= least) & (own <= greatest)).mean())
         beyond = float(np.nansum(np.abs(own - own.clip(least, greatest)))) / len(own)
         distance = beyond / (greatest - least) if greatest > least else (math.inf if beyond else 0)
-    curve = Buckets(np.arange(len(column.values)) + 1.0, Zoom()).curve("capture", column.values)
+    curve = Points.single(np.arange(len(column.values)) + 1.0, column.values).course(
+        "capture", Zoom()
+    )
     capture, baseline = (Spread(spread, []) for spread in spreads)
     return distance, ColumnView(column.name, capture, baseline, outside, curve)
 

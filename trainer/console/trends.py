@@ -1,26 +1,33 @@
-"""An asset's pulled history, cut down to a screen."""
+"""An asset's pulled history, cut down to a screen, with its levels and forecasts."""
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from edge.domain.decision import UNKNOWN, Quality
-from edge.domain.evidence import Quantity
-from edge.errors import ValvewatchError
-from trainer.classes import NORMAL_NAMES
-from trainer.console.cache import cached
-from trainer.console.curves import Array, Buckets, Curve, Zoom, measure_title
-from trainer.field import history
+from edge.domain.evidence import MEASURES, Quantity
+from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Level
+from edge.domain.symptoms import Finding
+from trainer.console.curves import Buckets, Zoom, measure_title
+from trainer.console.points import Course, Points
+from trainer.console.ranking import StandingView, standing_of, standing_view
+from trainer.console.timeline import CONDITIONS, Timeline, read_timeline
 from trainer.field.folder import AssetFolder
+from trainer.field.history import PROBABILITY
+from trainer.outlook.cleaning import DAY_S
+from trainer.outlook.ranking import Outlook, Standing
 
-# By rising gravity. A bucket shows its gravest.
-CONDITIONS = ("stopped", "normal", "no diagnosis", "unfamiliar", "fault")
-_PROBABILITY = "Class probability"
 _MOST_EVENTS = 200
-_SHORTEST_GAP_MS = 60_000.0
+_DAY_MS, _MANY_DAYS = 1000 * DAY_S, 100
+# In the order offered. Each column's own plot follows.
+_TITLES = {
+    DEVIATION: "Deviation from expected",
+    **dict.fromkeys(Finding, "Findings"),
+    **{name: measure_title(name) for name in MEASURES},
+    PROBABILITY: "Class probability",
+}
 
 
 @dataclass(frozen=True)
@@ -31,16 +38,34 @@ class Stretch:
 
 
 @dataclass(frozen=True)
+class ForecastView:
+    text: str
+    level: Level
+    early: float
+    late: float
+    band: Course
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    curves: list[Course]
+    expected: Course | None
+    levels: list[Level]
+    forecast: ForecastView | None
+
+
+@dataclass(frozen=True)
 class Trend:
     """Times are Unix milliseconds."""
 
+    standing: StandingView
     quantities: list[str]
     quantity: str | None
-    extent: tuple[float, float]
+    extent: tuple[float, float]  # of the history
     start: float
     stop: float
-    curves: list[Curve]
-    longest_step: float  # a longer one is a gap, over which nothing is drawn
+    panels: list[Panel]  # a column's residual has its own, below its value
     stretches: list[Stretch]
     alarm_times: list[float]
     model_times: list[float]
@@ -48,31 +73,27 @@ class Trend:
     event_count: int
 
 
-@dataclass(frozen=True)
-class _Timeline:
-    time_ms: Array
-    conditions: Array  # indices in CONDITIONS
-    usual_step_ms: float
-    plots: dict[str, tuple[Quantity, ...]]  # by title
-
-
 def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoom) -> Trend | None:
-    """None if no diagnosis has been pulled."""
-    if (timeline := _timeline(folder, normal)) is None:
+    """None if nothing has been pulled. With no `quantity` that it has, the most telling one."""
+    if (timeline := read_timeline(folder, normal)) is None:
         return None
-    time_ms, plots = timeline.time_ms, timeline.plots
-    quantity = quantity or next(iter(plots), None)
-    if quantity and quantity not in plots:
-        raise ValvewatchError(f"there is no trend of {quantity!r}")
-    events = _events(folder)
-    ends = [*time_ms[[0, -1]].tolist(), *events["time"].head(1), *events["time"].tail(1)]
-    if zoom.start is None or zoom.stop is None:
-        zoom = Zoom(start=min(ends), stop=max(ends), buckets=zoom.buckets)
-    buckets = Buckets(time_ms, zoom)
-    bucket_ms = (buckets.stop - buckets.start) / zoom.buckets
-    longest_step = max(3 * timeline.usual_step_ms, _SHORTEST_GAP_MS) + 2 * bucket_ms
-    values = _values(folder, plots[quantity]) if quantity else {}
-    events = events.filter(pl.col("time").is_between(buckets.start, buckets.stop))
+    plots, standing = _plots(timeline.quantities), standing_of(folder)
+    choices = (quantity, *_telling(standing), *plots)
+    quantity = next((title for title in choices if title in plots), None)
+    shown = plots[quantity] if quantity else []
+    parts = [[own for own in shown if (own.measure == RESIDUAL) == below] for below in (0, 1)]
+    forecasts = {tuple(part): _forecast(standing.outlooks, part) for part in parts if part}
+
+    times = timeline.events["time"]
+    ends = [*timeline.conditions.time_ms[[0, -1]].tolist(), *times.head(1), *times.tail(1)]
+    first, last = min(ends), max(ends)
+    start, stop = zoom.start, zoom.stop
+    if start is None or stop is None:
+        late = max([last, *(own.late + 0.02 * (last - first) for own in forecasts.values() if own)])
+        start, stop = first, min(late, 2 * last - first)  # the history keeps half of the plot
+    zoom = Zoom(start=start, stop=stop, buckets=zoom.buckets)
+    in_days = _in_days(start, stop, zoom.buckets)
+    events = timeline.events.filter(pl.col("time").is_between(start, stop))
 
     def marks(event: str) -> list[float]:
         times = events.filter(pl.col("event") == event)["time"].to_numpy()
@@ -80,14 +101,14 @@ def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoo
         return first
 
     return Trend(
+        standing=standing_view(standing),
         quantities=list(plots),
         quantity=quantity,
-        extent=(min(ends), max(ends)),
-        start=buckets.start,
-        stop=buckets.stop,
-        curves=[buckets.curve(name, own) for name, own in values.items()],
-        longest_step=longest_step,
-        stretches=_stretches(buckets, timeline.conditions, longest_step),
+        extent=(first, last),
+        start=start,
+        stop=stop,
+        panels=[_panel(timeline, part, own, in_days) for part, own in forecasts.items()],
+        stretches=_stretches(timeline.conditions, zoom),
         alarm_times=marks("raised"),
         model_times=marks("model"),
         events=events.tail(_MOST_EVENTS).reverse().to_dicts(),
@@ -95,74 +116,78 @@ def trend_view(folder: AssetFolder, normal: str, quantity: str | None, zoom: Zoo
     )
 
 
-def _files(folder: AssetFolder) -> list[Path]:
-    return sorted(folder.path.glob("history/*/*.parquet"))
+def _in_days(start: float, stop: float, most: int) -> Zoom:
+    """Buckets of whole days if there are many. Shorter ones would blur it with the daily cycle."""
+    if (days := (stop - start) / _DAY_MS) < _MANY_DAYS:
+        return Zoom(start=start, stop=stop, buckets=most)
+    each = math.ceil(days / most)
+    count = math.ceil(days / each)
+    return Zoom(start=start, stop=start + count * each * _DAY_MS, buckets=count)
 
 
-@cached(2, _files)
-def _timeline(folder: AssetFolder, normal: str) -> _Timeline | None:
-    if (rows := history.trend(folder)) is None:
-        return None
-    plots = _plots(history.quantities(rows))
-    # A model lists its normal class first.
-    healthy = [*NORMAL_NAMES, normal, *(name for name, _ in plots.get(_PROBABILITY, ())[:1])]
-    healthy += [spell(name) for name in NORMAL_NAMES for spell in (str.upper, str.title)]
-    state, quality = pl.col("state"), pl.col("quality")
-    condition = (
-        pl.when(state.is_in(healthy))
-        .then(CONDITIONS.index("normal"))
-        .when(state != UNKNOWN)
-        .then(CONDITIONS.index("fault"))
-        .when(quality == Quality.UNFAMILIAR.value)
-        .then(CONDITIONS.index("unfamiliar"))
-        .when(quality == Quality.STOPPED.value)
-        .then(CONDITIONS.index("stopped"))
-        .otherwise(CONDITIONS.index("no diagnosis"))
-    )
-    frame = rows.select(_unix_ms(), condition.cast(pl.Int8).alias("condition")).collect()
-    time_ms = frame["time"].to_numpy()
-    steps = np.diff(time_ms)[:: len(time_ms) // 10_000 + 1]
-    usual_step_ms = float(np.percentile(steps, 90, method="lower")) if len(steps) else 0.0
-    return _Timeline(time_ms, frame["condition"].to_numpy(), usual_step_ms, plots)
+def _plot_title(subject: str, measure: str) -> str:
+    if measure in (VALUE, RESIDUAL):
+        return subject
+    return _TITLES.get(measure) or measure.replace("_", " ").capitalize()
 
 
-@cached(3, _files)
-def _values(folder: AssetFolder, wanted: tuple[Quantity, ...]) -> dict[str, Array]:
-    rows = history.trend(folder)
-    columns = () if rows is None else history.values(rows, wanted)
-    return {name: own.to_numpy() for (name, _), own in zip(wanted, columns, strict=False)}
-
-
-@cached(2, _files)
-def _events(folder: AssetFolder) -> pl.DataFrame:
-    if (rows := history.events(folder)) is None:
-        return pl.DataFrame(schema={"time": pl.Float64, "event": pl.String})
-    return rows.select(_unix_ms(), "event", "alarm", "severity", "detail", "model").collect()
-
-
-def _unix_ms() -> pl.Expr:
-    return pl.col("time").dt.epoch("ms").cast(pl.Float64)
-
-
-def _plots(quantities: list[Quantity]) -> dict[str, tuple[Quantity, ...]]:
-    """A plot for each measure, for the probabilities and the deviation, and then each column."""
-    titles = {name: measure_title(name) for name in history.TRENDED}
-    titles[history.PROBABILITY] = _PROBABILITY
-    titles[history.DEVIATION.measure] = "Deviation from expected"
-    plots: dict[str, list[Quantity]] = {title: [] for title in titles.values()}
+def _plots(quantities: Iterable[Quantity]) -> dict[str, list[Quantity]]:
+    plots: dict[str, list[Quantity]] = {title: [] for title in _TITLES.values()}
     for quantity in quantities:
-        plots.setdefault(titles.get(quantity.measure, quantity.subject), []).append(quantity)
-    return {title: tuple(own) for title, own in plots.items() if own}
+        plots.setdefault(_plot_title(*quantity), []).append(quantity)
+    return {title: own for title, own in plots.items() if own}
 
 
-def _stretches(buckets: Buckets, conditions: Array, longest_step: float) -> list[Stretch]:
-    """Runs of one condition. Each lasts until the next diagnosis, unless that is long in coming."""
-    gravest = buckets.reduce(np.maximum, conditions)
-    waits = buckets.first[1:] - buckets.last[:-1]
-    stops = buckets.last + np.append(np.where(waits <= longest_step, waits, 0), 0)
+def _telling(standing: Standing) -> Iterable[str | None]:
+    """The plots that may show why an asset is ranked as it is."""
+    yield from (alarm.where for alarm in standing.alarms)
+    yield from (_plot_title(o.quantity.subject, o.quantity.measure) for o in standing.outlooks)
+
+
+def _panel(
+    timeline: Timeline, quantities: Sequence[Quantity], forecast: ForecastView | None, zoom: Zoom
+) -> Panel:
+    subject, measure = quantities[0]
+    tracked = [own for key, own in timeline.tracked.items() if key in quantities]
+    title = _plot_title(subject, measure) + " less expected" * (measure == RESIDUAL)
+    if tracked and tracked[0].unit and measure not in MEASURES:
+        title += f", {tracked[0].unit}"
+    expected = timeline.expected(subject) if measure == VALUE else None
+    return Panel(
+        title=title,
+        curves=[timeline.points(own).course(_curve_name(*own), zoom) for own in quantities],
+        expected=expected and expected.course("expected", zoom),
+        levels=list(dict.fromkeys(level for own in tracked for level in own.levels)),
+        forecast=forecast,
+    )
+
+
+def _curve_name(subject: str, measure: str) -> str:
+    if measure in (VALUE, RESIDUAL):
+        return "measured" if measure == VALUE else measure
+    words = measure.replace("_", " ")
+    return f"{subject} {words}".strip() if measure in set(Finding) else subject or words
+
+
+def _forecast(outlooks: Iterable[Outlook], quantities: Sequence[Quantity]) -> ForecastView | None:
+    """The one that matters most, of those for these `quantities`."""
+    for outlook in outlooks:
+        if (outlook.quantity.subject, outlook.quantity.measure) in quantities:
+            own, band = outlook.forecast, outlook.forecast.band
+            rows = (1000 * band.time_s, band.low, band.high, band.middle)
+            x, low, high, mean = (row.tolist() for row in rows)
+            course = Course("forecast, 80%", x, low, high, mean, breaks=[])
+            early, late = 1000 * own.early_s, 1000 * own.late_s
+            return ForecastView(outlook.text, own.level, early, late, course)
+    return None
+
+
+def _stretches(conditions: Points, zoom: Zoom) -> list[Stretch]:
+    """Runs of one condition."""
     found: list[Stretch] = []
-    for start, stop, index in zip(buckets.first.tolist(), stops.tolist(), gravest, strict=True):
-        if found and (found[-1].stop, found[-1].condition) == (start, CONDITIONS[index]):
+    for start, stop, index in zip(*(own.tolist() for own in conditions.peaks(zoom)), strict=True):
+        condition = CONDITIONS[int(index)]
+        if found and (found[-1].stop, found[-1].condition) == (start, condition):
             start = found.pop().start
-        found.append(Stretch(start, stop, CONDITIONS[index]))
+        found.append(Stretch(start, stop, condition))
     return found

@@ -100,7 +100,9 @@ def values(rows: pl.LazyFrame, wanted: Sequence[Quantity]) -> pl.DataFrame:
 def newest_model(folder: AssetFolder) -> str | None:
     """That of the last diagnosis."""
     months = sorted(folder.path.glob("history/trend/*.parquet"))
-    return pl.read_parquet(months[-1], columns=["model"], glob=False).item(-1, 0) if months else None
+    return (
+        pl.read_parquet(months[-1], columns=["model"], glob=False).item(-1, 0) if months else None
+    )
 
 
 def events(folder: AssetFolder) -> pl.LazyFrame | None:

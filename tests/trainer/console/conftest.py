@@ -77,7 +77,7 @@ def open_tab(page, serve):
 
     def open_(tab, *arguments, **options):
         page.goto(serve(*arguments, **options))
-        page.locator(".tile").click()
+        page.get_by_role("link", name="a1", exact=True).last.click()
         page.get_by_role("link", name=tab).click()
 
     return open_

@@ -8,7 +8,9 @@ from edge.domain.capture import Capture, CaptureInfo
 from edge.domain.channels import Channel
 from edge.domain.evidence import ChannelEvidence, Evidence
 from edge.domain.messages import Alarm, Diagnosis, Event
+from edge.domain.summaries import Level, Summaries, Tracked
 from trainer.field import history
+from trainer.field.hours import add_hours
 
 GATEWAY = "test/gw1"
 RATE_HZ = 2000
@@ -71,6 +73,23 @@ def add_trend(folder, hours, velocities, states=None, name="casing"):
     history.add_messages(lambda _: folder, messages)
 
 
+def add_column_hours(folder, hours, expected, residuals, count=360):
+    """Summaries of the column `sink_c`, which scatters by 1 within an hour and is medium at 4."""
+    hours, levels = np.asarray(hours), (Level(value=4, severity="medium"),)
+    expected, residuals, _ = np.broadcast_arrays(expected, residuals, hours)
+    quantities = {
+        Tracked(subject="", measure="severity"): 2 * (residuals >= 4),
+        Tracked(subject="", measure="deviation", levels=levels): residuals,
+        Tracked(subject="sink_c", measure="value"): expected + residuals,
+        Tracked(subject="sink_c", measure="residual", unit="K", levels=levels): residuals,
+    }
+    scatter = np.outer([0, -1, 1], [0, 1, 1, 1])
+    figures = np.column_stack(list(quantities.values()))[:, None] + scatter
+    start_s, seconds = START.timestamp() + 3600.0 * hours, np.tile([3600.0, 0], (len(hours), 1))
+    counts = np.full(len(hours), count)
+    add_hours(folder, [Summaries(tuple(quantities), start_s, counts, seconds, np.float32(figures))])
+
+
 def add_event(folder, hour, event, **fields):
     """Unchecked, since a stored history may hold any text."""
     kind = Alarm if "alarm" in fields else Event
@@ -79,4 +98,4 @@ def add_event(folder, hour, event, **fields):
 
 
 def _numbered(hour):
-    return {"asset": "a1", "time": stamp(hour), "epoch": "1", "seq": hour}
+    return {"asset": "a1", "time": stamp(hour), "epoch": "1", "seq": round(3600 * hour)}

@@ -5,22 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.domain.evidence import ChannelEvidence, ColumnEvidence, Evidence
+from edge.domain.symptoms import Finding
+from tests.edge.machinery.rig import Rig
 from tests.station import tone
-from tests.trainer.console.pulled import (
-    RATE_HZ,
-    add_capture,
-    add_event,
-    add_trend,
-    diagnosis,
-    unix_ms,
-)
+from tests.trainer.console.pulled import RATE_HZ, add_capture
 from trainer.console.baseline import choose_baseline
 from trainer.console.curves import Buckets, Zoom
 from trainer.console.rows import column_views
-from trainer.console.trends import trend_view
 from trainer.console.vibration import Vibration, envelope, mean_square_spectrum
-from trainer.field import history
 
 LEAKAGE = 0.02  # of a line's height, from noise and the window
 
@@ -54,61 +46,6 @@ def test_the_envelope_is_the_modulation_of_its_band_alone():
     modulation = 1 + 0.5 * np.cos(37 * turns)
     mixed = modulation * np.sin(700 * turns) + 9 * np.sin(25 * turns)
     np.testing.assert_allclose(envelope(mixed, RATE_HZ, (500, 900)), modulation, atol=1e-9)
-
-
-def test_one_bad_diagnosis_in_a_year_survives_and_a_gap_stays_empty(folder):
-    hours = [hour for hour in range(8760) if not 2000 < hour < 3000]
-    velocities = [9.5 if hour == 5000 else 1.0 for hour in hours]
-    add_trend(folder, hours, velocities, {5000: "leak", 6000: "stale", 7000: "unfamiliar"})
-    add_event(folder, 5000, "raised", alarm="fault", severity="high", detail="leak")
-    add_event(folder, 8000, "model", model="abc", detail="installed")
-
-    trend = trend_view(folder, "normal", None, Zoom(buckets=100))
-    (curve,) = trend.curves
-    assert len(curve.x) <= 100 and max(curve.high) == 9.5 and max(curve.low) == 1.0
-
-    def conditions(hour):
-        return [s.condition for s in trend.stretches if s.start <= unix_ms(hour) <= s.stop]
-
-    found = [conditions(hour) for hour in (1000, 2500, 5000, 6000, 7000)]
-    assert found == [["normal"], [], ["fault"], ["no diagnosis"], ["unfamiliar"]]
-    assert (trend.alarm_times, trend.model_times) == ([unix_ms(5000)], [unix_ms(8000)])
-
-    gap = trend_view(folder, "normal", None, Zoom(start=unix_ms(2400), stop=unix_ms(2600)))
-    assert all(s.stop < gap.start or s.start > gap.stop for s in gap.stretches)
-    assert np.diff(gap.curves[0].x) > gap.longest_step
-
-    near = trend_view(folder, "normal", None, Zoom(start=unix_ms(4999), stop=unix_ms(5001)))
-    assert near.curves[0].high == [1.0, 1.0, 9.5, 1.0, 1.0]
-    assert [event["detail"] for event in near.events] == ["leak"]
-
-
-def test_a_trend_follows_a_pull_and_the_assets_own_word_for_normal(folder):
-    assert trend_view(folder, "fine", None, Zoom()) is None
-    add_trend(folder, [0], [1.0], {0: "fine"})
-    assert [s.condition for s in trend_view(folder, "fine", None, Zoom()).stretches] == ["normal"]
-    add_trend(folder, [0, 1], [1.0, 2.0])
-    assert trend_view(folder, "fine", None, Zoom()).curves[0].high == [1.0, 2.0]
-
-
-def test_each_quantity_has_its_stored_column_and_its_plot(folder):
-    channel = ChannelEvidence(acceleration_m_s2=5, rms=1, amplitude_1x_mm_s=2)
-    columns = [ColumnEvidence(name="^inlet .*$", value=3), ColumnEvidence(name="seal", value="dry")]
-    said = diagnosis(0, Evidence(channels=[channel], columns=columns), {"fine": 0.75, "a b": 0.25})
-    history.add_messages(lambda _: folder, [said.model_copy(update={"deviation": 1.5})])
-    stored = ["p_fine", "p_a b", "channel 0 rms", "channel 0 amplitude_1x_mm_s", "^inlet .*$ value"]
-    assert history.trend(folder).collect_schema().names()[11:] == stored
-    plots = [
-        (title, {c.name: c.high for c in trend_view(folder, "fine", title, Zoom()).curves})
-        for title in trend_view(folder, "fine", None, Zoom()).quantities
-    ]
-    assert plots == [
-        ("RMS", {"channel 0": [1]}),
-        ("1x, mm/s RMS", {"channel 0": [2]}),
-        ("Class probability", {"fine": [0.75], "a b": [0.25]}),
-        ("Deviation from expected", {"deviation": [1.5]}),
-        ("^inlet .*$", {"^inlet .*$": [3]}),
-    ]
 
 
 def test_the_baseline_is_what_is_labelled_normal_or_else_the_earliest_routine(folder):
@@ -149,6 +86,33 @@ def test_a_captures_spectrum_is_of_its_span_and_stands_beside_the_baselines(fold
     assert velocity == pytest.approx(expected, rel=LEAKAGE)
     (waveform,) = vibration.curves("waveform", Zoom(buckets=50))
     assert waveform.x[0] < 0.2 and max(waveform.high) == pytest.approx(np.nanmax(samples[:, 1]))
+
+
+def test_against_orders_the_lines_of_any_speed_stand_at_their_markers(folder):
+    slower, rig = (Rig(RATE_HZ, rpm, stated_rpm=1450, resonance_hz=700) for rpm in (1400, 1500))
+    add_capture(folder, 1, slower.run(8).T)
+    shown = add_capture(folder, 2, rig.run(8, Finding.OUTER_RACE, size=3, mm_s={1: 5}).T, "alarm")
+    baseline = choose_baseline(folder, shown, "normal")
+
+    def peaks(axes, plot):
+        vibration = Vibration(folder, shown, baseline, 0, 0, axes, rig.machine)
+        curves = vibration.curves(plot, Zoom(buckets=5000))
+        found = [(own.x[np.argmax(own.high)], max(own.high)) for own in curves]
+        return found, {marker.name: marker.x for marker in vibration.markers(plot)}
+
+    (usual, own), markers = peaks("orders", "spectrum")
+    assert (usual[0], own[0]) == pytest.approx((1, 1), abs=0.02)
+    assert (usual[1], own[1]) == pytest.approx((1.2, 5), rel=0.15)  # mm/s, between two bins
+    assert markers["vane pass"] == [6] and markers["twice line"] == pytest.approx([4], rel=0.005)
+    (usual, own), markers = peaks("velocity", "spectrum")
+    assert (usual[0], own[0]) == pytest.approx((1400 / 60, 25), abs=0.25)
+    assert markers["1x and 2x"] == pytest.approx([25, 50], rel=0.005)
+    for axes in ("orders", "recorded"):
+        (_, own), markers = peaks(axes, "envelope")
+        assert own[0] == pytest.approx(markers["outer race"][0], rel=0.015)
+
+    unknown = Vibration(folder, shown, baseline, 0, 0, "orders")
+    assert (unknown.axes, unknown.markers("spectrum")) == ("recorded", [])
 
 
 def test_a_baselines_figures_leave_out_standstill(folder):

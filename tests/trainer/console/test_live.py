@@ -42,26 +42,28 @@ def test_an_alarm_is_shown_acknowledged_shelved_captured_and_pulled(
     page, serve, station, gateway, folder
 ):
     page.goto(serve(station.broker.url))
-    tile, alarms = page.locator(".tile"), page.locator(".alarms")
-    expect(tile).to_contain_text("no model")
+    row, alarms = page.locator("tr.asset"), page.locator(".alarms")
+    expect(row).to_contain_text("no model")
     expect(alarms).to_contain_text("None is active")
 
     send(station, 75)
-    expect(tile).to_have_class("tile alarm")
+    expect(row).to_have_class("asset alarm")
     expect(alarms).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0
     click(page, "Acknowledge")
     station.client.wait("a1/event", event="acknowledged")
-    expect(page.get_by_role("button", name="Acknowledge")).to_have_count(0)
+    expect(page.get_by_role("button", name="Acknowledged")).to_be_disabled()
 
     click(page, "Shelve…")
     page.get_by_role("textbox", name="Reason").fill("seal change")
     click(page, "Shelve")
-    expect(tile.locator(".shelved")).to_be_visible()
-    expect(alarms).to_contain_text("shelved until")
+    shelf = re.compile(r"shelved until [\d-]{10} \d\d:\d\d \(4 h left\): seal change")
+    for place in (row, alarms):
+        expect(place).to_contain_text(shelf)
+    expect(page.locator("#summary .state")).to_have_text(["1 shelved"])
     assert "seal change" in station.client.wait("a1/event", event="shelved")[0]["detail"]
 
-    tile.click()
+    row.get_by_role("link", name="a1").click()
     send(station, 76)
     until(lambda: list(gateway.state.glob("captures/*alarm.vwc")))
     click(page, "Unshelve")
@@ -75,32 +77,32 @@ def test_an_alarm_is_shown_acknowledged_shelved_captured_and_pulled(
     assert [pulled.info.reason for pulled in folder.captures()] == ["alarm", "request"]
     expect(page.locator(".tab")).to_contain_text("alarm raised")
     page.locator(".brand").click()
-    expect(tile).to_contain_text("1 to label")  # requested during the alarm, so one event
+    expect(row).to_contain_text("1 to label")  # requested during the alarm, so one event
 
 
 def test_whatever_dies_between_the_gateway_and_the_page_looks_dead(
     page, serve, servers, station, gateway
 ):
     page.goto(serve(station.broker.url))
-    tile, banner = page.locator(".tile"), page.get_by_role("alert")
+    row, banner = page.locator("tr.asset"), page.get_by_role("alert")
 
     def expect_dead(cause):
-        expect(tile).to_contain_text(cause)
-        expect(tile).to_have_class(DEAD)
+        expect(row).to_contain_text(cause)
+        expect(row).to_have_class(DEAD)
         expect(page.locator(".alarms")).to_contain_text("not all is live")
         expect(page.get_by_role("button", name="Pull all")).to_be_disabled()
 
-    expect(tile).to_have_class(IDLE)
+    expect(row).to_have_class(IDLE)
     gateway.process.send_signal(signal.SIGSTOP)  # its connection stays open, so there is no will
     expect_dead("gateway silent")
     gateway.process.send_signal(signal.SIGCONT)
-    expect(tile).to_have_class(IDLE)
+    expect(row).to_have_class(IDLE)
 
     station.broker.stop()
     expect_dead("broker lost")
     expect(banner).to_contain_text("Nothing here is live")
     station.broker.start()
-    expect(tile).to_have_class(IDLE)
+    expect(row).to_have_class(IDLE)
     expect(banner).to_be_hidden()
 
     gateway.stop(signal.SIGKILL)
@@ -109,9 +111,9 @@ def test_whatever_dies_between_the_gateway_and_the_page_looks_dead(
 
 def test_a_page_whose_console_has_ended_looks_dead(page, serve, servers, station, gateway):
     page.goto(serve(station.broker.url))
-    expect(page.locator(".tile")).to_have_class(IDLE)
+    expect(page.locator("tr.asset")).to_have_class(IDLE)
     servers.close()
-    expect(page.locator(".tile")).to_have_class(DEAD)
+    expect(page.locator("tr.asset")).to_have_class(DEAD)
     expect(page.get_by_role("alert")).to_contain_text("the console does not answer")
     assert "console" not in [thread.name for thread in threading.enumerate()]
 

@@ -81,7 +81,11 @@ def test_from_labels_to_a_named_fault_and_back(page, open_tab, station, folder, 
     expect(candidate).to_contain_text("compared better")
     expect(candidate.locator("table").first).to_contain_text("False alarms")
     expect(candidate.locator("details table")).to_contain_text(f"Cost: {baseline.name}")
-    expect(candidate.locator("details table")).to_contain_text("leak")
+    candidate.get_by_text("Each event").click()
+    candidate.get_by_role("row", name="leak").get_by_role("link", name="2026-01-07").click()
+    expect(page.locator("[aria-selected=true]")).to_contain_text(["2026-01-07"])
+    page.go_back()
+    page.get_by_label("Quick").check()
 
     click(candidate, "Run as shadow")
     assert "as a shadow" in ending(page, "Deploy")
@@ -126,8 +130,13 @@ def test_from_labels_to_a_named_fault_and_back(page, open_tab, station, folder, 
     click(page.get_by_role("dialog"), "Deploy")
     page.get_by_label("Force").check()
     click(page.get_by_role("dialog"), "Deploy")
-    assert "runs model" in ending(page, "Deploy worse")
+    expect(page.locator("#job.done")).to_contain_text("runs model", timeout=JOB_MS)
     assert station.client.status()["assets"]["a1"]["model"] != first
+    expect(page.locator("h1 + .bar")).to_contain_text("model worse")
+    click(page, "Roll back…")
+    click(page.get_by_role("dialog"), "Roll back")
+    expect(page.locator("h1 + .bar")).to_contain_text(f"model {baseline.name}")
+    assert page.locator("#job").is_hidden()
 
 
 def test_a_rollback_from_a_second_tab_goes_no_further(page, open_tab, station, valve, user_key):

@@ -1,16 +1,14 @@
 """Plots and labelling in Chromium, on a pulled folder with no broker."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.station import tone, until
+from tests.trainer.console.drawn import drawn_peaks
 from tests.trainer.console.pulled import MARKUP, add_capture, add_event, add_trend
 from tests.trainer.field.plant import HOT, USUAL, Plant
-
-# What Bokeh was last given to draw as lines: the greatest value of each.
-DRAWN_PEAKS = """() => Bokeh.index.roots.flatMap((view) => view.model.renderers
-    .filter((r) => r.visible && r.glyph.type === "Line")
-    .map((r) => Math.max(...r.data_source.data.y.filter(Number.isFinite))))"""
 
 
 @pytest.fixture
@@ -79,7 +77,8 @@ def test_one_capture_shows_its_own_verdicts_and_is_labelled_apart(
     alarm, *routine = (pulled.file for pulled in plant.pull())
     open_tab("Captures")
     said = page.locator(".said")
-    expect(said).to_contain_text("Reason alarm: faultDiagnosis hotAll rows 5 normal, 25 hot")
+    expect(said).to_contain_text("Reason alarm: faultDiagnosis hotSeverity high")
+    expect(said).to_contain_text(re.compile(r"above expected at temp.*All rows 5 normal, 25 hot"))
     press(page, "ArrowRight")
     expect(said).to_contain_text("Reason routine")
     press(page, "o", "1")
@@ -109,12 +108,12 @@ def test_a_capture_is_plotted_against_a_baseline_that_follows_the_labels(
     open_tab("Captures")
     drawn = page.locator(".capture[aria-busy=false]")
     expect(drawn).to_contain_text("Baseline: the earliest 3 routine")
-    waveform, usual, own, _, _ = page.evaluate(DRAWN_PEAKS)
+    waveform, usual, own, _, _ = drawn_peaks(page)
     assert (waveform, usual * 2**0.5, own * 2**0.5) == pytest.approx((4.2, 1, 4), rel=0.05)
 
     press(page, "c", "ArrowRight")
     expect(drawn).to_contain_text("2 of 2")
-    assert page.evaluate(DRAWN_PEAKS)[2] * 2**0.5 == pytest.approx(8, rel=0.05)
+    assert drawn_peaks(page)[2] * 2**0.5 == pytest.approx(8, rel=0.05)
 
     (folder.path / files[3]).unlink()
     press(page, "j", "1")
@@ -123,37 +122,19 @@ def test_a_capture_is_plotted_against_a_baseline_that_follows_the_labels(
     expect(drawn.locator(".baseline")).to_contain_text("1 capture(s) labelled normal")
 
 
-def test_dragging_zooms_the_trend_and_a_double_click_shows_all(page, open_tab, folder):
-    add_trend(folder, range(4000), [7.5 if hour == 100 else 2.5 for hour in range(4000)])
-    add_event(folder, 100, "raised", alarm="fault", severity="high", detail="leak")
-    add_event(folder, 3000, "model", model="abc", detail="installed")
-    open_tab("Trend")
-    drawn = page.locator("[aria-busy=false]")
-    expect(drawn).to_contain_text("2 events in view")
-    assert page.evaluate(DRAWN_PEAKS) == [7.5]
-
-    box = page.locator(".canvas").bounding_box()
-    left, middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(left, middle)
-    expect(page.locator(".key .value")).to_have_text("2.5")
-    page.mouse.down()
-    page.mouse.move(left + box["width"] * 0.4, middle, steps=4)
-    page.mouse.up()
-    expect(drawn).to_contain_text("1 event in view")
-    expect(drawn.locator("tbody")).to_contain_text("model changed")
-    assert page.evaluate(DRAWN_PEAKS) == [2.5]
-
-    page.mouse.dblclick(left, middle)
-    expect(drawn).to_contain_text("2 events in view")
-    page.get_by_label("Quantity").select_option("RMS")
-    until(lambda: page.evaluate(DRAWN_PEAKS) == [0.5])
-
-    page.locator(".brand").click()
-    until(
-        lambda: page.evaluate("Bokeh.documents.length + Bokeh.index.roots.length") == 0,
-        "release",
-        10,
-    )
+def test_a_reload_keeps_the_filter_the_capture_and_its_axes(page, open_tab, folder, files):
+    open_tab("Captures")
+    drawn = page.locator(".capture[aria-busy=false]")
+    page.get_by_label("Show", exact=True).select_option("Routine")
+    page.get_by_role("option").filter(has_text="2026-01-03").click()
+    press(page, "c")
+    page.get_by_label("Axes").select_option("velocity")
+    expect(page).to_have_url(re.compile("(?=.*axes=velocity)(?=.*channel=1)"))
+    page.reload()
+    expect(drawn).to_contain_text("Spectrum: mm/s RMS against Hz")
+    expect(drawn.locator("h2")).to_contain_text("2026-01-03")
+    expect(page.get_by_label("Channel")).to_have_value("1")
+    expect(page.locator(".rows .event")).to_have_count(3)
 
 
 def test_markup_in_names_labels_and_details_is_shown_as_text(page, open_tab, folder, tmp_path):
@@ -167,7 +148,7 @@ def test_markup_in_names_labels_and_details_is_shown_as_text(page, open_tab, fol
     add_capture(folder, 1, [{MARKUP: 1.5, "note": MARKUP}, {MARKUP: 2.5, "note": MARKUP}])
     add_capture(folder, 2, tone(1, channels=1), name=MARKUP)
     open_tab("Trend")
-    shown_as_text("figcaption .key", "td.wrap", ".severity")
+    shown_as_text("figcaption .key", ".events td:last-child", ".events .severity")
 
     page.get_by_role("link", name="Captures").click()
     shown_as_text(".capture select")

@@ -1,9 +1,12 @@
-// Active alarms, and the marks that an asset carries wherever it is shown.
+// Active alarms, and what can be done about them.
 
-import { button, confirm, h, select, table, utc } from "./dom.js";
-import { assetLink, command } from "./live.js";
+import { assetLink } from "./address.js";
+import { button, confirm, select } from "./controls.js";
+import { h, table } from "./dom.js";
+import { command } from "./live.js";
+import { severityBadge, shelfMark } from "./marks.js";
+import { SEVERITIES, ago, alarmName, located, utc, withPlainTimes } from "./words.js";
 
-const SEVERITIES = ["critical", "high", "medium", "low"];
 const SHELVES_H = [
   [1, "1 hour"],
   [4, "4 hours"],
@@ -15,54 +18,67 @@ const SHELVES_H = [
 
 /** Those that wait for someone first, then the gravest, then the newest. */
 export function activeAlarms(assets) {
-  const rows = assets.flatMap(({ gateway, name, tone, status }) =>
-    (status?.alarms ?? []).map((alarm) => ({
+  const rows = assets.flatMap((owner) =>
+    owner.alarms.map((alarm) => ({
       ...alarm,
-      gateway,
-      asset: name,
-      isLive: tone !== "dead",
-      shelvedUntil: status.shelved_until,
+      owner,
+      key: `${owner.key} ${alarm.alarm}`,
+      isQuiet: alarm.acknowledged || owner.shelved_until !== null,
     })),
   );
-  const isQuiet = (row) => row.acknowledged || row.shelvedUntil !== null;
-  const rank = (row) => isQuiet(row) * SEVERITIES.length + SEVERITIES.indexOf(row.severity);
+  const rank = (row) => row.isQuiet * SEVERITIES.length - SEVERITIES.indexOf(row.severity);
   return rows.sort((a, b) => rank(a) - rank(b) || b.since.localeCompare(a.since));
 }
 
 export function alarmTable(rows, withAsset) {
-  const header = ["Severity", "Asset", "Alarm", "Detail", "Since", "Status", ""];
+  const header = ["Severity", withAsset && "Asset", "Alarm", "Since", "Action"];
   return table(
-    header.filter((name) => withAsset || name !== "Asset"),
+    header.filter(Boolean),
     rows.map((row) => alarmRow(row, withAsset)),
+    withAsset ? "table.fixed.with-asset" : "table.fixed",
   );
 }
 
 function alarmRow(row, withAsset) {
-  const { gateway, asset, alarm, isLive, acknowledged, shelvedUntil } = row;
-  const notes = [
-    !isLive && "last known",
-    shelvedUntil && `shelved until ${utc(shelvedUntil)}`,
-    acknowledged ? "acknowledged" : "not acknowledged",
-  ];
+  const { key, owner, alarm, acknowledged, first_raised, since, isGone } = row;
+  const { gateway, asset, isLive } = owner;
   const acknowledge = () => command(gateway, { do: "acknowledge", asset, alarm });
+  const began = first_raised ?? since;
   return h(
     "tr",
-    { class: acknowledged || shelvedUntil ? "quiet" : "loud" },
-    h("td", h("span.severity", { class: row.severity }, row.severity)),
-    withAsset && h("td", h("a", { href: assetLink(gateway, asset) }, asset), h("small", gateway)),
-    h("td", alarm, row.kind === "instrument" && h("small", "instrument")),
-    h("td.wrap", row.detail),
-    h("td", utc(row.since)),
-    h("td", notes.filter(Boolean).join(", ")),
+    { key, class: row.isQuiet || isGone ? "quiet" : "loud" },
+    h("td", severityBadge(isGone ? "cleared" : row.severity), !isLive && h("small", "last known")),
+    withAsset && h("td", h("a", { href: assetLink(owner) }, asset), h("small", gateway)),
+    h(
+      "td",
+      h("span.detail", withPlainTimes(row.detail)),
+      h("small", aboutAlarm(row, owner.status?.kind === "pump")),
+      withAsset && shelfMark(owner),
+    ),
+    h(
+      "td",
+      utc(began),
+      h("small", ago(began)),
+      first_raised && h("small", { title: utc(since) }, `changed ${ago(since)}`),
+    ),
     h(
       "td.actions",
-      !acknowledged && button("Acknowledge", acknowledge, { disabled: !isLive }),
-      withAsset && shelfButton(gateway, asset, shelvedUntil, isLive),
+      button(acknowledged ? "Acknowledged" : "Acknowledge", acknowledge, {
+        key: "acknowledge",
+        disabled: acknowledged || isGone || !isLive,
+      }),
+      withAsset && shelfButton(owner),
     ),
   );
 }
 
-export function shelfButton(gateway, asset, shelvedUntil, isLive) {
+function aboutAlarm(row, isVibration) {
+  const advice = row.alarm === "unlearned" && "if all is well, label its capture and retrain";
+  const parts = [row.kind === "instrument" && "instrument", located(row, isVibration), advice];
+  return [alarmName(row.alarm), ...parts].filter(Boolean).join(" · ");
+}
+
+export function shelfButton({ gateway, asset, shelved_until, isLive }) {
   const set = (hours, reason = "") =>
     command(gateway, { do: "shelve", asset, duration_s: hours * 3600, reason });
   async function shelve() {
@@ -74,18 +90,8 @@ export function shelfButton(gateway, asset, shelvedUntil, isLive) {
       await set(Number(hours.value), reason.value);
     }
   }
-  const properties = { disabled: !isLive };
-  return shelvedUntil
+  const properties = { key: "shelf", disabled: !isLive };
+  return shelved_until
     ? button("Unshelve", () => set(0), properties)
     : button("Shelve…", shelve, properties);
-}
-
-export function differingCount(shadow) {
-  return Object.values(shadow.differing).reduce((sum, count) => sum + count, 0);
-}
-
-export function shadowText(shadow) {
-  const differing = differingCount(shadow);
-  if (!differing) return shadow.compared ? "shadow agrees" : "shadow waits";
-  return `shadow differs ${Math.ceil((100 * differing) / shadow.compared)}%`;
 }

@@ -1,29 +1,44 @@
 // The frame around every page, and the choice of page.
 
+import { addressedAsset } from "./address.js";
 import { takeToken } from "./api.js";
-import { attempt, counted, fill, h, redraw } from "./dom.js";
+import { attempt, clearNotices } from "./controls.js";
+import { fill, h, redraw } from "./dom.js";
 import { showFleet } from "./fleet.js";
-import { showJob } from "./job.js";
+import { drawJob } from "./job.js";
 import { assets, live, startPolling } from "./live.js";
+import { counted } from "./words.js";
+
+const TALLIES = {
+  alarm: "in alarm",
+  warning: "to check",
+  shelved: "shelved",
+  dead: "not live",
+  idle: "stopped or with no model",
+  ok: "normal",
+};
+const BROKERS = { none: "No broker", lost: "Broker lost", connected: "Broker connected" };
 
 let leaving = new AbortController();
 
 function route() {
   takeToken();
+  clearNotices();
   leaving.abort();
   leaving = new AbortController();
   const { signal } = leaving;
-  const page = h(".page");
+  const [page, top] = [h(".page"), history.state?.scrollY ?? 0];
   fill(document.querySelector("main"), page);
   attempt(async () => {
-    const [station, gateway, asset, tab] = location.hash
-      .slice(2)
-      .split("/")
-      .map(decodeURIComponent);
-    if (!asset) return showFleet(page, signal);
-    const { showAsset } = await import("./asset.js");
-    if (!signal.aborted)
-      await showAsset(page, signal, { gateway: `${station}/${gateway}`, asset }, tab);
+    const wanted = addressedAsset();
+    if (wanted) {
+      const { showAsset } = await import("./asset.js");
+      if (!signal.aborted) await showAsset(page, signal, wanted.subject, wanted.tab);
+    } else await showFleet(page, signal);
+    if (signal.aborted) return;
+    // A page is drawn after the browser would have restored its position, so that is done here.
+    if (top) scrollTo({ top });
+    addEventListener("scrollend", () => history.replaceState({ scrollY }, ""), { signal });
   });
 }
 
@@ -31,35 +46,29 @@ function drawFrame() {
   const { fleet, error } = live;
   const all = assets();
   const count = (tone) => all.filter((asset) => asset.tone === tone).length;
-  const tallies = [
-    ["alarm", "in alarm"],
-    ["warning", "to check"],
-    ["dead", "not live"],
-    ["idle", "stopped or with no model"],
-    ["ok", "normal"],
-  ].map(([tone, text]) => [tone, count(tone), text]);
+  const tally = (tone, n, text) => n > 0 && h("span.state", { class: tone }, `${n} ${text}`);
   const down = fleet?.gateways.filter((gateway) => gateway.trouble).length;
-  if (!error && fleet.broker === "connected") tallies.unshift(["dead", down, "gateway(s) down"]);
-  redraw(document.getElementById("summary"), [all.length, tallies], () => [
+  redraw(
+    document.getElementById("summary"),
     fleet && h("span", counted(all.length, "asset")),
-    tallies.map(([tone, n, text]) => n > 0 && h("span.state", { class: tone }, `${n} ${text}`)),
-  ]);
+    !error && fleet.broker === "connected" && tally("dead", down, "gateway(s) down"),
+    fleet?.broker !== "none" &&
+      Object.entries(TALLIES).map(([tone, text]) => tally(tone, count(tone), text)),
+  );
   document.title = `${count("alarm") ? `(${count("alarm")}) ` : ""}valvewatch`;
-
-  const brokers = { none: "No broker", lost: "Broker lost", connected: "Broker connected" };
-  const link = error ? "No console" : brokers[fleet.broker];
-  redraw(document.getElementById("link"), link, () => `${link} · times are UTC`);
+  const link = error ? "No console" : BROKERS[fleet.broker];
+  redraw(document.getElementById("link"), `${link} · times are UTC`);
 
   const problems = error ? [error] : fleet.problems;
   const isCutOff = error || fleet.broker === "lost";
   const banner = document.getElementById("banner");
   banner.hidden = !(isCutOff || problems.length);
-  const text = `${isCutOff ? "Nothing here is live: " : ""}${problems.join("; ")}`;
-  redraw(banner, text, () => text);
+  redraw(banner, `${isCutOff ? "Nothing here is live: " : ""}${problems.join("; ")}`);
+  drawJob(document.getElementById("job"));
 }
 
+history.scrollRestoration = "manual";
 live.addEventListener("change", drawFrame);
-showJob(document.getElementById("job"));
 addEventListener("hashchange", route);
 route();
 startPolling();

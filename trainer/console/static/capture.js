@@ -1,11 +1,16 @@
 // One capture against its baseline: three plots of vibration, or a table of columns.
 
+import { parseRange, rangeText, remember, settings } from "./address.js";
 import { call, newestOnly } from "./api.js";
-import { figure, fill, h, redraw, select, table, utc } from "./dom.js";
+import { select } from "./controls.js";
+import { fill, h, redraw, table } from "./dom.js";
 import { BASELINE_COLOUR, COLOURS, Plot, loadPlots } from "./plot.js";
+import { alarmName, figure, located, severityName, utc } from "./words.js";
 
 export const REASONS = { schedule: "routine", request: "requested" };
 const NOT_LEARNED = { stopped: "standstill", impaired: "an instrument's fault" };
+const AXES = { recorded: "as recorded", velocity: "velocity", orders: "by order" };
+const PLOTS = ["waveform", "spectrum", "envelope"];
 const SPAN_COLOUR = "#fbeec9";
 
 export class CaptureView {
@@ -15,16 +20,19 @@ export class CaptureView {
   #baseline = h("p.baseline");
   #problem = h("p.card.empty.failed", { hidden: true });
   #body = h("");
-  #bands = h("span");
+  #bands = h("span.last");
+  #choiceOfAxes = h("span.last");
   #measures = h(".measures");
-  #columns = h(".card.scroll.columns");
+  #columns = h(".card.scroll.columns", { tabIndex: 0 });
   #plots = {};
   #ranges = {};
   #due = new Set();
   #position = 0;
   #isOnly = false;
-  #channel = 0;
-  #band = 0;
+  #channel;
+  #band;
+  #axes;
+  #shownAxes;
   #signal;
   #subject;
   #event;
@@ -34,13 +42,17 @@ export class CaptureView {
   constructor(signal, subject) {
     [this.#signal, this.#subject] = [signal, subject];
     fill(this.element, this.#head, this.#said, this.#baseline, this.#problem, this.#body);
-    loadPlots();
+    const wanted = settings();
+    [this.#channel, this.#band] = [Number(wanted.channel) || 0, Number(wanted.band) || 0];
+    [this.#axes, this.#column] = [wanted.axes, wanted.column];
+    for (const name of PLOTS) this.#ranges[name] = parseRange(wanted[name]);
   }
 
   show(event, again = false) {
     this.element.hidden = !event;
     if (!event || (event.id === this.#event?.id && !again)) return;
-    if (event.id !== this.#event?.id) {
+    if (!this.#event) this.#position = Math.max(event.captures.indexOf(settings().capture), 0);
+    else if (event.id !== this.#event.id) {
       [this.#position, this.#isOnly, this.#ranges.waveform] = [0, false, {}];
     }
     this.#event = event;
@@ -71,30 +83,34 @@ export class CaptureView {
     this.#reload();
   }
 
-  #reload(plots = ["waveform", "spectrum", "envelope"]) {
+  #reload(plots = PLOTS) {
     for (const name of plots) this.#due.add(name);
     this.element.ariaBusy = "true";
     this.#load();
   }
 
   #load = newestOnly(async (isOutdated) => {
+    if (this.#signal.aborted) return;
     const zoom = (name) => [name, { ...this.#ranges[name], buckets: this.#plots[name]?.buckets }];
     const id = this.#event.captures[this.#position];
     const plots = Object.fromEntries([...this.#due].map(zoom));
-    const asked = { ...this.#subject, id, channel: this.#channel, band: this.#band, plots };
+    const chosen = { channel: this.#channel, band: this.#band, axes: this.#axes };
+    const asked = { ...this.#subject, ...chosen, id, plots };
     const [answer] = await Promise.all([call("capture", asked), loadPlots()]).catch((error) => [
       { error },
     ]);
     if (this.#signal.aborted || isOutdated()) return;
     this.#due.clear();
     const { error, info } = answer;
+    const ranges = Object.fromEntries(PLOTS.map((name) => [name, rangeText(this.#ranges[name])]));
+    remember({ event: this.#event.id, capture: this.#position > 0 && id, ...chosen, ...ranges });
     this.#problem.hidden = !error;
     for (const part of [this.#head, this.#said, this.#baseline, this.#body]) part.hidden = !!error;
     if (error) this.#problem.textContent = error.message;
     else {
       [this.#info, this.#channel] = [info, answer.channel ?? 0];
       this.#drawHead();
-      fill(this.#said, drawSaid(info, answer.said));
+      redraw(this.#said, drawSaid(info, answer.said));
       this.#baseline.textContent = `Baseline: ${answer.baseline}.`;
       await (answer.columns ? this.#drawRows(answer) : this.#drawVibration(answer));
     }
@@ -105,15 +121,14 @@ export class CaptureView {
     const { time, id, channels } = this.#info;
     const count = this.#event.captures.length;
     const names = channels.map(({ name }, at) => [at, name || `channel ${at}`]);
-    const onchange = (value, control) => {
+    const onchange = (value) => {
       this.#channel = Number(value);
-      control.blur();
       this.#reload();
     };
     const arrow = (text, ariaLabel, by) =>
       h("button", { ariaLabel, onclick: () => this.step(by) }, text);
     const only = { type: "checkbox", checked: this.#isOnly, onchange: () => this.toggleOnly() };
-    redraw(this.#head, [id, count, this.#channel, this.#isOnly], () => [
+    redraw(this.#head, [
       h("h2", utc(time, true)),
       h("span.hint", id),
       count > 1 && [
@@ -127,13 +142,14 @@ export class CaptureView {
     ]);
   }
 
-  #plot(name, unit, options = {}) {
+  #plot(name, options) {
     if (this.#plots[name]) return this.#plots[name];
     const onZoom = (range) => {
       this.#ranges[name] = range;
       this.#reload([name]);
     };
-    const formatX = (x) => `${Number(x.toPrecision(4))} ${unit}`;
+    const unit = () => (name === "waveform" ? "s" : this.#shownAxes === "orders" ? "orders" : "Hz");
+    const formatX = (x) => `${Number(x.toPrecision(4))} ${unit()}`;
     return (this.#plots[name] = new Plot(this.#signal, {
       heightPx: 165,
       formatX,
@@ -173,77 +189,69 @@ export class CaptureView {
     return plot.draw({ ...shown, include: extremes ?? [], keys: keys.filter(Boolean) });
   }
 
-  #drawVibration({ info, plots, bands_hz, span_s, extremes, measures }) {
+  #drawVibration(answer) {
+    const { info, plots, markers, axes, span_s, extremes, measures, speed_rpm } = answer;
     const unit = info.channels[this.#channel].unit ?? "raw units";
-    const waveform = this.#plot("waveform", "s");
-    const spectrum = this.#plot("spectrum", "Hz", { log: true });
-    const envelope = this.#plot("envelope", "Hz", { controls: this.#bands });
-    redraw(this.#body, "vibration", () => [
-      this.#measures,
-      waveform.element,
-      spectrum.element,
-      envelope.element,
-    ]);
-    const bands = bands_hz.map(([low, high], at) => [at, `band ${figure(low)}–${figure(high)} Hz`]);
-    redraw(this.#bands, bands, () =>
-      select("Envelope band", bands, this.#band, (value, control) => {
-        [this.#band, this.#ranges.envelope] = [Number(value), {}];
-        control.blur();
-        this.#reload(["envelope"]);
-      }),
-    );
-    fill(
-      this.#measures,
-      measures.map(([title, value, usual]) =>
-        h(
-          ".card",
-          h("small", title),
-          h("strong", figure(value)),
-          usual !== null && h("small", `baseline ${figure(usual)}`),
-        ),
-      ),
-    );
+    const waveform = this.#plot("waveform");
+    const spectrum = this.#plot("spectrum", { log: true, controls: this.#choiceOfAxes });
+    const envelope = this.#plot("envelope", { controls: this.#bands });
+    fill(this.#body, this.#measures, waveform.element, spectrum.element, envelope.element);
+    this.#shownAxes = axes;
+    this.#drawChoices(answer);
+    const speed = speed_rpm ? [["Speed, rpm", Math.round(speed_rpm), null]] : [];
+    redraw(this.#measures, [...speed, ...measures].map(drawMeasure));
     const drawings = Object.entries(plots).map(([name, given]) => {
       const curves = given.map(coloured);
-      const x = curves.at(-1)?.x ?? [];
-      const { start = 0, stop = x.at(-1) ?? 1 } = this.#ranges[name] ?? {};
+      const { start = 0, stop = curves.at(-1)?.x.at(-1) ?? 1 } = this.#ranges[name];
+      const shown = { curves, start, stop };
       if (name === "waveform") {
         const title = `Waveform: ${unit} against seconds`;
-        return this.#drawCourse(waveform, {
-          title,
-          curves,
-          start,
-          stop,
-          style: "zigzag",
-          span: span_s,
-          extremes,
-        });
+        const backdrop = { span: span_s, extremes };
+        return this.#drawCourse(waveform, { ...shown, ...backdrop, title, style: "zigzag" });
       }
       const kind = name === "spectrum" ? "Spectrum" : "Envelope spectrum";
-      const title = curves.length ? `${kind}: ${unit} RMS against Hz` : `${kind}: too few samples`;
-      return this.#plots[name].draw({ title, curves, start, stop, style: "peaks" });
+      const size = name === "spectrum" && answer.is_velocity ? "mm/s" : unit;
+      const sides = `${size} RMS against ${axes === "orders" ? "orders" : "Hz"}`;
+      const title = `${kind}: ${curves.length ? sides : "too few samples"}`;
+      return this.#plots[name].draw({ ...shown, title, style: "peaks", guides: markers[name] });
     });
     return Promise.all(drawings);
   }
 
+  #drawChoices({ bands_hz, offered, axes }) {
+    const bands = bands_hz.map(([low, high], at) => [at, `band ${figure(low)}–${figure(high)} Hz`]);
+    const chooseBand = (value) => {
+      [this.#band, this.#ranges.envelope] = [Number(value), {}];
+      this.#reload(["envelope"]);
+    };
+    const chooseAxes = (value) => {
+      [this.#axes, this.#ranges.spectrum, this.#ranges.envelope] = [value, {}, {}];
+      this.#reload(["spectrum", "envelope"]);
+    };
+    const choices = offered.map((name) => [name, AXES[name]]);
+    redraw(this.#bands, select("Envelope band", bands, this.#band, chooseBand));
+    redraw(this.#choiceOfAxes, offered.length > 1 && select("Axes", choices, axes, chooseAxes));
+  }
+
   #drawRows(answer) {
     const { info, columns } = answer;
-    const plot = this.#plot("rows", "", {
+    const plot = this.#plot("rows", {
       heightPx: 220,
       formatX: (x) => `row ${Math.round(x)}`,
       onZoom: null,
     });
-    redraw(this.#body, "rows", () => [plot.element, this.#columns]);
+    fill(this.#body, plot.element, this.#columns);
     const numeric = columns.filter((column) => column.curve);
     const chosen = numeric.find((column) => column.name === this.#column) ?? numeric[0];
     const rows = columns.map(({ name, capture, baseline, outside, curve }) => {
       const onclick = () => {
         this.#column = name;
+        remember({ column: name });
         this.#drawRows(answer);
       };
       return h(
         "tr",
-        { class: name === chosen?.name ? "chosen" : "" },
+        { key: name, class: name === chosen?.name ? "chosen" : "" },
         h("td.wrap", curve ? h("button.link", { onclick }, name) : name),
         h("td.wrap", spread(capture)),
         h("td.wrap", spread(baseline)),
@@ -255,7 +263,7 @@ export class CaptureView {
       );
     });
     const header = ["Column", "Capture: median (range)", "Baseline", "Rows outside it"];
-    fill(this.#columns, table(header, rows));
+    redraw(this.#columns, table(header, rows));
     plot.element.hidden = !chosen;
     if (!chosen) return;
     const usual = chosen.baseline.numbers;
@@ -271,18 +279,31 @@ export class CaptureView {
   }
 }
 
-function drawSaid({ reason, alarms, rate_hz }, { diagnosis, judged, counts, label, doubt }) {
+function drawSaid(
+  { reason, alarms, rate_hz, diagnosis: said },
+  { diagnosis, judged, counts, label, doubt },
+) {
   const fact = (name, value) => h("span", h("small", name), " ", value);
-  const why = [REASONS[reason] ?? reason, alarms.join(", ")].filter(Boolean).join(": ");
+  const why = [REASONS[reason] ?? reason, alarms.map(alarmName).join(", ")]
+    .filter(Boolean)
+    .join(": ");
   const tally = counts.map(([verdict, count]) => `${count} ${verdict}`).join(", ");
+  const finding = said?.severity > 0 && located(said, Boolean(rate_hz));
   return [
     fact("Reason", h("span", { class: `reason-${reason}` }, why)),
     diagnosis && fact("Diagnosis", diagnosis),
+    said?.severity > 0 && fact("Severity", severityName(said.severity)),
+    finding && fact("Finding", finding),
     tally && fact(rate_hz ? "All windows" : "All rows", tally),
     fact("Label", label ?? "none"),
     doubt && h("span.state.warning", `Check the label: the gateway said ${doubt}.`),
-    NOT_LEARNED[judged] && h("span.hint", `It shows ${UNTEACHABLE[judged]}, which is not learned.`),
+    NOT_LEARNED[judged] && h("span.hint", `It shows ${NOT_LEARNED[judged]}, which is not learned.`),
   ];
+}
+
+function drawMeasure([title, value, usual]) {
+  const baseline = usual !== null && h("small", `baseline ${figure(usual)}`);
+  return h(".card", h("small", title), h("strong", figure(value)), baseline);
 }
 
 function coloured(curve) {

@@ -1,10 +1,13 @@
 // An asset's events, labelled by keyboard, beside the chosen capture.
 
+import { remember, settings } from "./address.js";
 import { call } from "./api.js";
 import { CaptureView, REASONS } from "./capture.js";
-import { attempt, confirm, counted, each, fill, h, redraw, select, utc } from "./dom.js";
+import { attempt, confirm, select } from "./controls.js";
+import { each, fill, h, redraw } from "./dom.js";
 import { LongList } from "./list.js";
 import { live } from "./live.js";
+import { counted, utc } from "./words.js";
 
 const FILTERS = {
   "All events": () => true,
@@ -31,9 +34,12 @@ export async function show(body, signal, subject) {
   const view = new CaptureView(signal, subject);
   const list = new LongList("Events", row);
   const [tally, keys] = [h("span.hint"), h(".keys")];
-  const filter = select("Show", Object.keys(FILTERS), "All events", () => {
-    filter.blur();
+  const wanted = settings();
+  const first = Object.hasOwn(FILTERS, wanted.show) ? wanted.show : "All events";
+  const filter = select("Show", Object.keys(FILTERS), first, (show) => {
+    remember({ show });
     choose();
+    list.reveal(cursor);
   });
   const head = h(".event.head", each("span", ["Time", "Reason", "Diagnosis", "Label"]));
   const side = h(
@@ -48,13 +54,15 @@ export async function show(body, signal, subject) {
 
   const selected = () => shown.slice(Math.min(anchor, cursor), Math.max(anchor, cursor) + 1);
 
-  function row(index) {
-    const { time, reason, diagnosis, labels, captures } = shown[index];
+  function row(index, style) {
+    const { id, time, reason, diagnosis, labels, captures } = shown[index];
     const label = labels.map((name) => name || "no label").join(", ");
     const isSelected = (index - anchor) * (index - cursor) <= 0;
     return h(
       ".event",
       {
+        key: id,
+        style,
         role: "option",
         ariaSelected: String(isSelected),
         onmousedown: (event) => move(index, event.shiftKey),
@@ -75,7 +83,7 @@ export async function show(body, signal, subject) {
     list.draw(shown.length);
     const count = selected().length;
     tally.textContent = counted(shown.length, "event") + (count > 1 ? `, ${count} selected` : "");
-    redraw(keys, [names, steps.length > 0], () => [
+    redraw(keys, [
       names.map((name, at) => keyButton(at < 9 && at + 1, name, () => label(name))),
       keyButton("N", "New label…", newLabel),
       keyButton("0", "Clear", () => label(null)),
@@ -84,17 +92,21 @@ export async function show(body, signal, subject) {
   }
 
   function move(index, extend = false) {
+    place(index, extend);
+    list.reveal(cursor);
+  }
+
+  function place(index, extend = false) {
     cursor = Math.min(Math.max(index, 0), Math.max(shown.length - 1, 0));
     if (!extend) anchor = cursor;
     draw();
-    list.reveal(cursor);
     view.show(shown[cursor]);
   }
 
   /** Applies the filter. Events stay listed once labelled, until this is done again. */
-  function choose(id = shown[cursor]?.id) {
+  function choose(id = shown[cursor]?.id ?? wanted.event) {
     shown = [...all.values()].filter(FILTERS[filter.value]);
-    move(shown.findIndex((event) => event.id === id));
+    place(shown.findIndex((event) => event.id === id));
   }
 
   function write(action) {
@@ -124,8 +136,8 @@ export async function show(body, signal, subject) {
   async function newLabel() {
     const input = h("input", { required: true, maxLength: 80 });
     const count = selected().length;
-    const title = `Label ${count === 1 && view.singledOut ? "this capture" : counted(count, "event")}`;
-    if (!(await confirm(title, "Label", h("label", "Name", input)))) return;
+    const what = count === 1 && view.singledOut ? "this capture" : counted(count, "event");
+    if (!(await confirm(`Label ${what}`, "Label", h("label", "Name", input)))) return;
     const name = input.value.trim().replace(/\s+/g, " ");
     label(names.find((known) => known.toLowerCase() === name.toLowerCase()) ?? name);
   }
@@ -180,11 +192,21 @@ export async function show(body, signal, subject) {
 
   document.body.classList.add("labelling");
   signal.addEventListener("abort", () => document.body.classList.remove("labelling"));
+  // After a choice with the pointer, the keys are the list's again. One who tabbed there stays.
+  let byPointer = false;
+  layout.onpointerdown = layout.onkeydown = ({ type }) => (byPointer = type === "pointerdown");
+  layout.onchange = ({ target }) => byPointer && target.blur();
   addEventListener("keydown", onKey, { signal });
-  live.addEventListener("worked", () => attempt(load), { signal });
+  live.addEventListener("outdated", () => attempt(load), { signal });
   await load();
+  list.reveal(cursor);
 }
 
 function keyButton(key, text, onclick, disabled = false) {
-  return h("button", { onclick, disabled }, key && h("kbd", key), text);
+  return h(
+    "button",
+    { key: text, onclick, ariaDisabled: String(disabled) },
+    key && h("kbd", key),
+    text,
+  );
 }

@@ -1,104 +1,78 @@
-// The first page: every alarm, and a tile for every asset.
+// The first page: every alarm, and then every asset, the most urgent first.
 
-import { activeAlarms, alarmTable, shadowText } from "./alarms.js";
-import { call } from "./api.js";
-import { button, counted, drawMarks, fill, h, redraw, utc } from "./dom.js";
-import { assetLink, assets, live, startJob, watch } from "./live.js";
+import { remember, settings } from "./address.js";
+import { activeAlarms, alarmTable } from "./alarms.js";
+import { button } from "./controls.js";
+import { fill, h, redraw } from "./dom.js";
+import { ask, assets, live, watch } from "./live.js";
+import { SteadyOrder } from "./order.js";
+import { loadRanking, rankedAssets, rankingProgress, rankingTable } from "./ranking.js";
+import { counted, utc } from "./words.js";
+
+const NO_ASSETS = "There are no assets yet. They appear once a gateway is heard or pulled from.";
 
 export function showFleet(page, signal) {
   const filter = h("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
-  const [pullAll, alarms, gateways] = [h("span"), h("section.alarms"), h("div")];
-  fill(page, alarms, h(".bar", h("h2", "Assets"), filter, h("span.spacer"), pullAll), gateways);
-  const sections = new Map();
-  const waiting = {};
+  const [alarms, ranking, gateways] = [h("section.alarms"), h("section.ranking"), h(".gateways")];
+  const [alarmOrder, assetOrder] = [new SteadyOrder(alarms), new SteadyOrder(ranking)];
+  const [progress, pullAll] = [h("span.hint"), h("span.last")];
+  const bar = h(".bar", h("h2", "Assets, the most urgent first"), filter, progress, pullAll);
+  fill(page, alarms, gateways, bar, ranking);
 
   function draw() {
+    if (!live.fleet) return;
+    const [all, hasBroker] = [assets(), live.fleet.broker !== "none"];
+    redraw(alarms, hasBroker && drawAlarms(alarmOrder.arrange(activeAlarms(all)), all));
     const words = filter.value.toLowerCase().split(/\s+/);
-    const all = assets();
-    const matching = all.filter(({ gateway, name, text }) =>
-      words.every((word) => `${gateway}/${name} ${text}`.toLowerCase().includes(word)),
+    const matching = assetOrder
+      .arrange(rankedAssets(all))
+      .filter((row) => words.every((word) => row.searched.includes(word)));
+    redraw(
+      ranking,
+      matching.length
+        ? h(".card", rankingTable(matching, hasBroker))
+        : h("p.card.empty", all.length ? "Nothing matches." : NO_ASSETS),
     );
-    const isAllLive =
-      all.length > 0 &&
-      all.every((asset) => asset.tone !== "dead") &&
-      live.fleet.gateways.every((gateway) => !gateway.trouble);
-    redraw(alarms, [activeAlarms(all), isAllLive], ([rows]) => [
-      h("h2", rows.length ? counted(rows.length, "active alarm") : "Alarms"),
-      rows.length
-        ? h(".card.scroll", alarmTable(rows, true))
-        : h("p.card.empty", isAllLive ? "None is active." : "None is known, but not all is live."),
-    ]);
-    const canPull = live.fleet.gateways.some((gateway) => !gateway.trouble);
-    redraw(pullAll, canPull, () =>
-      button("Pull all", () => startJob("pull", {}), { disabled: !canPull }),
-    );
-    const shown = live.fleet.gateways.filter(
-      ({ address }) => !filter.value || matching.some((asset) => asset.gateway === address),
-    );
-    redraw(gateways, [shown.map((gateway) => gateway.address), !filter.value], ([addresses]) => {
-      sections.clear();
-      for (const address of addresses) sections.set(address, h("section", h(".bar"), h(".tiles")));
-      const advice =
-        "Start a gateway on this broker, or give --field a folder that pull has filled.";
-      const nothing = filter.value ? "Nothing matches." : `There are no assets yet. ${advice}`;
-      return addresses.length ? [...sections.values()] : h("p.card.empty", nothing);
-    });
-    for (const gateway of shown) {
-      const [head, tiles] = sections.get(gateway.address).children;
-      drawGateway(head, gateway);
-      const own = matching.filter((asset) => asset.gateway === gateway.address);
-      redraw(
-        tiles,
-        own.map((asset) => asset.name),
-        (names) => names.map(() => h("a")),
-      );
-      own.forEach((asset, at) => drawTile(tiles.children[at], asset, waiting));
-    }
+    redraw(progress, rankingProgress());
+    const disabled = live.fleet.gateways.every((gateway) => gateway.trouble);
+    redraw(pullAll, hasBroker && button("Pull all", () => ask("pull", {}), { disabled }));
+    redraw(gateways, hasBroker && live.fleet.gateways.map(drawGateway));
   }
 
-  /** A gateway at a time, so that reading every manifest never holds up the next page. */
-  async function countWaiting() {
-    for (const { address: gateway } of live.fleet?.gateways ?? []) {
-      const counts = await call("waiting", { gateway }).catch(() => null); // the banner says why
-      if (signal.aborted || !counts) return;
-      Object.assign(waiting, counts);
-      draw();
-    }
-  }
-
-  filter.oninput = draw;
+  filter.value = settings().filter ?? "";
+  filter.oninput = () => {
+    remember({ filter: filter.value });
+    draw();
+  };
   watch(signal, draw);
-  live.addEventListener("worked", countWaiting, { signal });
-  let known = 0;
-  watch(signal, () => {
-    if (live.fleet.gateways.length > known) countWaiting();
-    known = live.fleet.gateways.length;
-  });
+  const load = loadRanking(signal, draw);
+  live.addEventListener("outdated", load, { signal });
+  load();
 }
 
-function drawGateway(head, { address, trouble, last_heard, problems, backlog }) {
+function drawAlarms(rows, all) {
+  const isAllLive =
+    all.length > 0 &&
+    all.every((asset) => asset.isLive) &&
+    live.fleet.gateways.every((gateway) => !gateway.trouble);
+  const count = rows.filter((row) => !row.isGone).length;
+  return [
+    h("h2", count ? counted(count, "active alarm") : "Alarms"),
+    rows.length
+      ? h(".card.scroll", alarmTable(rows, true))
+      : h("p.card.empty", isAllLive ? "None is active." : "None is known, but not all is live."),
+  ];
+}
+
+function drawGateway({ address, trouble, last_heard, problems, backlog }) {
   const since = trouble && last_heard ? `, last heard ${utc(last_heard, true)}` : "";
   const notes = [...problems, backlog > 100 && `${counted(backlog, "message")} not yet sent`];
-  redraw(head, [address, trouble, since, notes], () => [
+  return h(
+    "span.bar.card",
+    { key: address },
     h("h3", address),
     h("span.state", { class: trouble ? "dead" : "ok" }, trouble ? trouble + since : "online"),
     notes.map((note) => note && h("span.state.warning", note)),
-    h("span.spacer"),
-    button("Pull", () => startJob("pull", { gateway: address }), { disabled: Boolean(trouble) }),
-  ]);
-}
-
-function drawTile(tile, { gateway, name, tone, text, status }, waiting) {
-  const toLabel = waiting[`${gateway}/${name}`];
-  const marks = [
-    status?.shelved_until && ["shelved", "shelved"],
-    status?.shadow && ["shadow", shadowText(status.shadow)],
-    toLabel > 0 && ["", `${toLabel} to label`],
-  ].filter(Boolean);
-  redraw(tile, [name, tone, text, marks], () => {
-    Object.assign(tile, { className: `tile ${tone}`, href: assetLink(gateway, name) });
-    tile.title = `${name}: ${text}`;
-    const state = h("span.state", { class: tone }, text);
-    return [h("strong", name), state, h(".marks", drawMarks(marks))];
-  });
+    button("Pull", () => ask("pull", { gateway: address }), { disabled: trouble }),
+  );
 }

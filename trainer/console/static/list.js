@@ -1,6 +1,6 @@
 // A list of any length that draws only the rows in sight.
 
-import { fill, h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 
 const ROW_PX = 30;
 const SPARE_ROWS = 6;
@@ -10,10 +10,15 @@ export class LongList {
   #row;
   #rows = h(".rows");
 
-  /** `row(index)` makes one row. */
+  /** `row(index, style)` makes one row. */
   constructor(label, row) {
     this.#row = row;
-    const properties = { role: "listbox", ariaLabel: label, ariaMultiSelectable: "true" };
+    const properties = {
+      role: "listbox",
+      ariaLabel: label,
+      ariaMultiSelectable: "true",
+      tabIndex: 0,
+    };
     this.element = h(".long-list", { ...properties, onscroll: () => this.draw() }, this.#rows);
   }
 
@@ -24,10 +29,9 @@ export class LongList {
     const end = Math.min(first + Math.ceil(innerHeight / ROW_PX) + 2 * SPARE_ROWS, count);
     const rows = [];
     for (let index = first; index < end; index++) {
-      rows.push(this.#row(index));
-      Object.assign(rows.at(-1).style, { top: `${index * ROW_PX}px`, height: `${ROW_PX}px` });
+      rows.push(this.#row(index, `top: ${index * ROW_PX}px; height: ${ROW_PX}px`));
     }
-    fill(this.#rows, rows);
+    redraw(this.#rows, rows);
   }
 
   reveal(index) {

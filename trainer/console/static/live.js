@@ -1,17 +1,24 @@
 // The fleet and the running job, polled. Without an answer, everything is shown as dead.
 
 import { call, newestOnly } from "./api.js";
-import { notify } from "./dom.js";
+import { notify } from "./controls.js";
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 4000;
 
-/** Fires "change" after each poll, and "worked" when a job has ended. */
-export const live = Object.assign(new EventTarget(), { fleet: null, job: null, error: null });
+/**
+ * Fires "change" after each poll. It fires "outdated" when what a page has loaded may have changed:
+ * a job has ended, or the console answers again.
+ */
+export const live = Object.assign(new EventTarget(), {
+  fleet: null,
+  job: null,
+  model_names: {},
+  error: null,
+});
 
-export const refresh = newestOnly(async () => {
-  const before = live.job;
-  const isFirst = !live.fleet;
+const refresh = newestOnly(async () => {
+  const before = { ...live };
   try {
     Object.assign(live, await call("fleet", {}, AbortSignal.timeout(PATIENCE_MS)), { error: null });
   } catch (error) {
@@ -23,8 +30,9 @@ export const refresh = newestOnly(async () => {
   }
   live.dispatchEvent(new Event("change"));
   const { job } = live;
-  const isNews = job?.number !== before?.number || job?.outcome !== before?.outcome;
-  if (isNews && !isFirst && job?.outcome !== "running") live.dispatchEvent(new Event("worked"));
+  const isNews = job?.number !== before.job?.number || job?.outcome !== before.job?.outcome;
+  const hasEnded = before.fleet && isNews && job?.outcome !== "running";
+  if (hasEnded || (before.error && !live.error)) live.dispatchEvent(new Event("outdated"));
 });
 
 export function startPolling() {
@@ -41,13 +49,25 @@ export function watch(signal, listener) {
 
 /** Every asset, each with its gateway's address. */
 export function assets() {
-  return (live.fleet?.gateways ?? []).flatMap(({ address, assets }) =>
-    assets.map((asset) => ({ ...asset, gateway: address })),
+  return (live.fleet?.gateways ?? []).flatMap(({ address: gateway, assets }) =>
+    assets.map(({ name: asset, ...rest }) => ({
+      ...rest,
+      gateway,
+      asset,
+      key: `${gateway}/${asset}`,
+      isLive: rest.tone !== "dead",
+    })),
   );
 }
 
-export function findAsset({ gateway, asset }) {
-  return assets().find((one) => one.gateway === gateway && one.name === asset);
+export function findAsset(subject) {
+  const found = assets().find(({ key }) => key === `${subject.gateway}/${subject.asset}`);
+  return found ?? { ...subject, tone: "dead", text: "no such asset", alarms: [], isLive: false };
+}
+
+/** The name of its folder, if the console has that. */
+export function modelName(id) {
+  return Object.hasOwn(live.model_names, id) ? live.model_names[id] : id;
 }
 
 export async function command(gateway, action, wording = (text) => text) {
@@ -55,11 +75,8 @@ export async function command(gateway, action, wording = (text) => text) {
   await refresh();
 }
 
-export async function startJob(name, body) {
+/** Starts, cancels or dismisses a job, and shows that at once. */
+export async function ask(name, body) {
   await call(name, body);
   await refresh();
-}
-
-export function assetLink(gateway, name, tab = "trend") {
-  return `#/${[...gateway.split("/"), name, tab].map(encodeURIComponent).join("/")}`;
 }

@@ -1,10 +1,12 @@
 // What an asset runs, and training, comparing and deploying what it could run.
 
-import { differingCount } from "./alarms.js";
+import { assetLink } from "./address.js";
 import { call } from "./api.js";
-import { attempt, button, confirm, counted, each, figure, fill, h, redraw } from "./dom.js";
-import { table, utc } from "./dom.js";
-import { command, findAsset, live, startJob, watch } from "./live.js";
+import { attempt, button, confirm } from "./controls.js";
+import { each, fill, h, redraw, table } from "./dom.js";
+import { ask, command, findAsset, live, watch } from "./live.js";
+import { differingCount } from "./marks.js";
+import { counted, figure, utc, withAdvice } from "./words.js";
 
 const VERDICTS = {
   better: ["ok", "compared better"],
@@ -15,14 +17,21 @@ const VERDICTS = {
 
 export async function show(body, signal, subject) {
   const { gateway, asset } = subject;
-  const [running, differences, training, list] = [h("p"), h(""), h(".bar"), h("")];
+  const [running, differences, training, list] = [h("p"), h(""), h("span.hint"), h("")];
   const quick = h("input", { type: "checkbox" });
   const quickly = h("label.inline", quick, "Quick: no search, short training");
   let listing = await call("models", subject);
-  let runningId = findAsset(subject)?.status?.model;
-  fill(body, h("h2", "On the gateway"), h(".card.model", running, differences), training, list);
+  let runningId = findAsset(subject).status?.model;
+  const baseline = h("span");
+  const bar = h(
+    ".bar",
+    h("h2", "On this workstation"),
+    training,
+    h("span.bar.last", quickly, baseline),
+  );
+  fill(body, h("h2", "On the gateway"), h(".card.model", running, differences), bar, list);
 
-  const train = (parent) => startJob("train", { ...subject, parent, quick: quick.checked });
+  const train = (parent) => ask("train", { ...subject, parent, quick: quick.checked });
   const named = (id) => {
     const model = listing.models.find(({ ids }) => ids.includes(id));
     return model ? `${model.name} (${id})` : id;
@@ -47,11 +56,12 @@ export async function show(body, signal, subject) {
       h("p", `${name} will decide the state and the alarms of ${gateway}/${asset}.`),
       drawAssurance(model),
       model.comparison && h("p", model.comparison_note || model.retrained?.advice),
-      lost.length > 0 && agreement(`Lose the fault classes ${lost.join(", ")}, which it cannot name`),
+      lost.length > 0 &&
+        agreement(`Lose the fault classes ${lost.join(", ")}, which it cannot name`),
       force && agreement("Force it, although it compared worse"),
     ];
     if (await confirm(`Deploy to ${asset}`, "Deploy", body)) {
-      await startJob("deploy", { ...subject, model: name, force });
+      await ask("deploy", { ...subject, model: name, force });
     }
   }
 
@@ -61,7 +71,11 @@ export async function show(body, signal, subject) {
     return h(
       "span.bar",
       model && h("strong", named(model)),
-      h("span", origin ?? "Not known: nothing has been heard of this asset."),
+      h(
+        "span",
+        origin?.replace(/\b[0-9a-f]{12}\b/, named) ??
+          "Not known: nothing has been heard of this asset.",
+      ),
       origin && !isLive && h("span.state.dead", "last known"),
       h("span.spacer"),
       shadow && button("End shadow", endShadow, { disabled }),
@@ -80,17 +94,24 @@ export async function show(body, signal, subject) {
     ];
   }
 
+  /** An event of another asset, or of none, has only the name of its group. */
+  function eventLink(group) {
+    if (!Object.hasOwn(listing.events, group)) return group;
+    const { id, time } = listing.events[group];
+    return h("a", { href: assetLink(subject, "captures", { event: id }) }, utc(time));
+  }
+
   function drawModel(model, now) {
     const { name, ids, classes, comparison, problem } = model;
     if (problem) return h(".card.model", h("h3", name), h("p.failed", problem));
     const [tone, verdict] = VERDICTS[comparison] ?? [];
     const isRunning = ids.includes(now.model);
     const isShadow = ids.includes(now.shadow);
-    const shadow = () => startJob("deploy", { ...subject, model: name, shadow: true });
+    const shadow = () => ask("deploy", { ...subject, model: name, shadow: true });
     const cannotSend = now.isBusy || !now.isLive || isRunning;
     return h(
       "article.card.model",
-      { ariaLabel: name },
+      { key: name, ariaLabel: name },
       h(
         ".bar",
         h("h3", name),
@@ -98,12 +119,14 @@ export async function show(body, signal, subject) {
         isShadow && h("span.mark.shadow", "shadow"),
         verdict && h("span.state", { class: tone }, verdict),
         h("span.hint", utc(model.trained_ms)),
-        h("span.spacer"),
-        model.has_report && button("Report", () => showReport(name)),
-        button("Retrain", () => train(name), { disabled: now.isBusy }),
-        button("Build", () => startJob("build", { model: name }), { disabled: now.isBusy }),
-        button("Run as shadow", shadow, { disabled: cannotSend || isShadow }),
-        button("Deploy…", () => deploy(name), { disabled: cannotSend }),
+        h(
+          "span.bar.last",
+          model.has_report && button("Report", () => showReport(name)),
+          button("Retrain", () => train(name), { disabled: now.isBusy }),
+          button("Build", () => ask("build", { model: name }), { disabled: now.isBusy }),
+          button("Run as shadow", shadow, { disabled: cannotSend || isShadow }),
+          button("Deploy…", () => deploy(name), { disabled: cannotSend }),
+        ),
       ),
       h(
         ".marks",
@@ -115,30 +138,30 @@ export async function show(body, signal, subject) {
       drawAssurance(model),
       model.comparison_note
         ? h("p", model.comparison_note)
-        : model.retrained && drawComparison(model.retrained, model.origin),
+        : model.retrained && drawComparison(model.retrained, model.origin, eventLink),
     );
   }
 
   function draw() {
-    const { tone = "dead", status } = findAsset(subject) ?? {};
+    const { isLive, status } = findAsset(subject);
     const { model, origin, previous, shadow } = status ?? {};
     if (model !== runningId) attempt(reload);
     runningId = model;
     const isBusy = live.job?.outcome === "running";
-    const now = { isLive: tone !== "dead", isBusy, model, origin, previous, shadow: shadow?.model };
-    redraw(running, [now, listing], () => drawRunning(now));
-    redraw(differences, [shadow, listing], () => shadow && drawShadow(shadow));
+    const now = { isLive, isBusy, model, origin, previous, shadow: shadow?.model };
+    redraw(running, drawRunning(now));
+    redraw(differences, shadow && drawShadow(shadow));
     const { normal, normal_count, labelled_count, folder } = listing;
-    const labelled = `${counted(labelled_count, "capture")} labelled, ${normal_count} of them ${normal}`;
-    redraw(training, [isBusy, listing], () => [
-      h("h2", "On this workstation"),
-      h("span.hint", labelled),
-      h("span.spacer"),
-      quickly,
-      button("Train a baseline", () => train(null), { disabled: isBusy || !normal_count }),
-    ]);
-    const advice = `Label healthy captures ${normal} and train a baseline, or copy a model directory there.`;
-    redraw(list, [now, listing], () =>
+    const labelled = counted(labelled_count, "capture");
+    redraw(training, `${labelled} labelled, ${normal_count} of them ${normal}`);
+    const disabled = isBusy || !normal_count;
+    redraw(
+      baseline,
+      button("Train a baseline", () => train(null), { disabled }),
+    );
+    const advice = `Label healthy captures ${normal} and train a baseline, or copy one there.`;
+    redraw(
+      list,
       listing.models.length
         ? listing.models.map((one) => drawModel(one, now))
         : h("p.card.empty", `The folder ${folder} has no model for this kind of asset. ${advice}`),
@@ -150,7 +173,7 @@ export async function show(body, signal, subject) {
     if (!signal.aborted) draw();
   }
 
-  live.addEventListener("worked", () => attempt(reload), { signal });
+  live.addEventListener("outdated", () => attempt(reload), { signal });
   watch(signal, draw);
 }
 
@@ -169,11 +192,11 @@ async function showReport(name) {
 }
 
 function drawAssurance({ assurance: { verdict, warnings } }) {
-  const items = each("li", warnings);
+  const items = each("li", warnings.map(withAdvice));
   return [verdict && h("p", h("strong", verdict)), items.length > 0 && h("ul.warnings", items)];
 }
 
-function drawComparison(retrained, origin) {
+function drawComparison(retrained, origin, eventLink) {
   const { advice, events, running, candidate, new_captures, relabelled, forgotten } = retrained;
   const changes = [
     `Learned ${counted(new_captures, "new capture")}${origin ? ` on top of ${origin.parent}` : ""}`,
@@ -188,9 +211,11 @@ function drawComparison(retrained, origin) {
   const totals = [
     [rival, running],
     ["candidate", candidate],
-  ].map(([name, own]) => row(name, percent(own.false_alarms), percent(own.misses), figure(own.cost)));
+  ].map(([name, own]) =>
+    row(name, percent(own.false_alarms), percent(own.misses), figure(own.cost)),
+  );
   const byEvent = events.map((one) =>
-    row(one.event, one.label, figure(one.running), figure(one.candidate)),
+    row(eventLink(one.event), one.label, figure(one.running), figure(one.candidate)),
   );
   const title = `On ${counted(events.length, "held-out event")}`;
   return [
@@ -199,7 +224,11 @@ function drawComparison(retrained, origin) {
     h(
       "details",
       h("summary", "Each event"),
-      h(".scroll", table(["Event", "Label", `Cost: ${rival}`, "Cost: candidate"], byEvent)),
+      h(
+        ".scroll",
+        { tabIndex: 0 },
+        table(["Event", "Label", `Cost: ${rival}`, "Cost: candidate"], byEvent),
+      ),
     ),
   ];
 }

@@ -1,6 +1,8 @@
 // A zoomable BokehJS plot. Bokeh gets numbers only: titles, legends and readouts are ours.
 
-import { figure, fill, h } from "./dom.js";
+import { h, redraw } from "./dom.js";
+import { figure } from "./words.js";
+import { addZoom } from "./zoom.js";
 
 export const COLOURS = [
   "#1f66b3",
@@ -13,22 +15,25 @@ export const COLOURS = [
 ];
 export const BASELINE_COLOUR = "#8d99a6";
 const LEFT_PX = 58;
-const ZOOM_SETTLE_MS = 60;
 const FEW_POINTS = 150;
 
 let loading;
 
 /** Fetches the library on first use. */
 export function loadPlots() {
-  loading ??= Promise.all(["bokeh.min.js", "bokeh-api.min.js"].map(loadScript)).then(() =>
-    Bokeh.set_log_level("warn"),
+  loading ??= Promise.all(["bokeh.min.js", "bokeh-api.min.js"].map(loadScript)).then(
+    () => Bokeh.set_log_level("warn"),
+    (error) => {
+      loading = null;
+      throw error;
+    },
   );
   return loading;
 }
 
 function loadScript(name) {
   return new Promise((onload, reject) => {
-    const onerror = () => reject(new Error(`${name} did not load; reload the page`));
+    const onerror = () => reject(new Error(`${name} did not load; is the console still running?`));
     document.head.append(h("script", { src: `/plots/${name}`, async: false, onload, onerror }));
   });
 }
@@ -36,10 +41,11 @@ function loadScript(name) {
 export class Plot {
   #figure;
   #layers = [];
-  #curves = [];
+  #guides;
+  #content;
   #hidden = new Set();
+  #mounting;
   #view;
-  #shown = {};
   #options;
   #title = h("strong");
   #legend = h("span.legend");
@@ -48,59 +54,21 @@ export class Plot {
 
   /** Options: heightPx, xAxis ("linear" or "datetime"), log, formatX, onZoom(range), controls. */
   constructor(signal, options) {
-    const { heightPx, xAxis = "linear", log = false, onZoom, controls } = (this.#options = options);
-    const caption = h(
-      "figcaption",
-      this.#title,
-      this.#legend,
-      h("span.spacer"),
-      this.#cursor,
-      controls,
-    );
+    const { heightPx, onZoom, controls } = (this.#options = options);
+    const caption = h("figcaption", this.#title, this.#legend, controls);
     this.element = h("figure.card", caption, this.#canvas);
+    this.#canvas.append(this.#cursor);
     this.#canvas.style.height = `${heightPx}px`;
-    const box = new Bokeh.BoxZoomTool({ dimensions: "width" });
-    const wheel = new Bokeh.WheelZoomTool({ dimensions: "width", modifiers: { ctrl: true } });
-    const plot = (this.#figure = Bokeh.Plotting.figure({
-      sizing_mode: "stretch_width",
-      height: heightPx,
-      x_range: new Bokeh.Range1d({ start: 0, end: 1 }),
-      y_range: new Bokeh.Range1d({ start: 1, end: 10 }),
-      x_axis_type: xAxis,
-      y_axis_type: log ? "log" : "linear",
-      tools: [box, wheel],
-      toolbar_location: null,
-      min_border_left: LEFT_PX,
-      min_border_right: 16,
-      outline_line_color: null,
-      lod_threshold: null,
-    }));
-    plot.toolbar.setv({ active_drag: box, active_scroll: wheel });
-    for (const axis of [...plot.xaxes, ...plot.yaxes]) {
-      axis.setv({
-        axis_line_color: "#c5cdd6",
-        major_tick_line_color: "#c5cdd6",
-        minor_tick_line_color: null,
-        major_label_text_color: "#566472",
-      });
-    }
-    for (const grid of [...plot.xgrids, ...plot.ygrids]) grid.grid_line_color = "#edf0f3";
-    plot.yaxes[0].ticker.desired_num_ticks = heightPx < 250 ? 4 : 6;
-    if (xAxis === "datetime") plot.xaxes[0].formatter = dateFormatter();
-
-    let timer;
-    const zoomed = () => {
-      const { start, end } = plot.x_range;
-      if (start !== this.#shown.start || end !== this.#shown.stop) onZoom?.({ start, stop: end });
+    this.#figure = makeFigure(options);
+    const zoom = (range) => {
+      if (range.stop) this.#showRange(range); // at once, so that turns of the wheel add up
+      onZoom(range);
     };
-    plot.x_range.change.connect(() => {
-      clearTimeout(timer);
-      timer = setTimeout(zoomed, ZOOM_SETTLE_MS);
-    });
-    this.#canvas.ondblclick = () => onZoom?.({});
-    this.#canvas.onmousemove = (event) => this.#readOut(event.clientX);
-    this.#canvas.onmouseleave = () => this.#readOut(null);
-    signal.addEventListener("abort", () => this.#view?.then(release));
+    const shown = () => ({ start: this.#figure.x_range.start, stop: this.#figure.x_range.end });
+    if (onZoom) addZoom(this.#canvas, (clientX) => this.#xAt(clientX), shown, zoom);
+    this.#canvas.onmousemove = (event) => this.#readOut(this.#xAt(event.clientX));
+    this.#canvas.onmouseleave = () => this.#readOut(NaN);
+    signal.addEventListener("abort", () => this.#mounting?.then(release));
   }
 
   /** How many buckets to ask the server for. */
@@ -126,77 +94,130 @@ export class Plot {
   }
 
   /**
-   * Curves have name, colour, x, low and high. `style` is "band" (the range, with its top drawn),
-   * "zigzag" (both extremes joined) or "peaks". `include` are further values to keep in view, and
-   * a band is broken at any step in x over `longestStep`.
+   * Curves have name, colour, x, low and high. `style` is "band" (that range, a line through
+   * `mean`, and none to the points in `breaks`), "zigzag" (both extremes joined) or "peaks".
+   * A curve that `isEstimate` is dashed, and may leave the view; `include` are values that may not.
+   * Guides have name, colour, and lists `x` or `y` at which they cross the plot.
    */
   async draw(content) {
-    const { title, curves, start, stop, style } = content;
-    const { include = [], footroom = 0, keys = [], longestStep = Infinity } = content;
+    this.#content = content;
+    const { title, curves, start, stop, style, guides = [] } = content;
+    const isShown = ({ name }) => !this.#hidden.has(name);
+    const visible = curves.filter(isShown);
+    const y = yRange(visible, content, this.#options.log);
     this.#title.textContent = title;
-    this.#curves = curves.map((curve) => ({ ...curve, readout: h("span.value") }));
-    fill(
-      this.#legend,
-      this.#curves.map((curve) => this.#legendEntry(curve, () => this.draw(content))),
-      keys.map(([name, colour]) => h("span.key", swatch(colour), name)),
-    );
-    const visible = curves.filter((curve) => !this.#hidden.has(curve.name));
-    while (this.#layers.length < visible.length) {
+    this.#readOut(NaN);
+    this.#drawGuides(guides.filter(isShown), start, stop, y);
+    this.#drawCurves(visible, style);
+    this.#showRange(content);
+    this.#figure.y_range.setv(y);
+    this.#view = await (this.#mounting ??= mount(this.#figure, this.#canvas));
+    await this.#view.ready;
+  }
+
+  #showRange({ start, stop }) {
+    const margin = stop > start ? 0 : 1;
+    this.#figure.x_range.setv({ start: start - margin, end: stop + margin });
+  }
+
+  #drawGuides(guides, start, stop, y) {
+    const columns = ["x0", "x1", "y0", "y1", "line_color"];
+    const lines = guides.flatMap(({ colour, x: xs = [], y: ys = [] }) => [
+      ...xs.map((at) => [at, at, y.start, y.end, colour]),
+      ...ys.map((at) => [start, stop, at, at, colour]),
+    ]);
+    this.#guides ??= this.layer("segment", columns, { line_dash: "dashed" });
+    this.#guides(Object.fromEntries(columns.map((name, at) => [name, lines.map((l) => l[at])])));
+  }
+
+  #drawCurves(curves, style) {
+    while (this.#layers.length < curves.length) {
       this.#layers.push({
-        band: this.#figure.patch([], [], { line_color: null, fill_alpha: 0.22 }),
+        // The outline keeps a peak visible that is only one point wide.
+        band: this.#figure.patch([], [], { fill_alpha: 0.16, line_alpha: 0.3, line_join: "bevel" }),
         line: this.#figure.line([], [], { line_join: "bevel" }),
-        dots: this.#figure.scatter([], [], { line_color: null, size: 4 }),
+        dots: this.#figure.scatter([], [], { size: 3 }),
       });
     }
     this.#layers.forEach((layer, at) => {
-      const curve = visible[at];
-      const shape = curve && outline(curve, style, longestStep);
+      const curve = curves[at];
+      const shape = curve && outline(curve, style);
       for (const [part, renderer] of Object.entries(layer)) {
         renderer.visible = Boolean(shape?.[part].x.length);
         if (!renderer.visible) continue;
-        renderer.glyph[part === "line" ? "line_color" : "fill_color"] = curve.colour;
+        renderer.glyph.line_color = curve.colour;
+        if (part === "line") renderer.glyph.line_dash = curve.isEstimate ? [6, 3] : [];
+        else renderer.glyph.fill_color = curve.colour;
         renderer.data_source.data = shape[part];
       }
     });
-    const margin = stop > start ? 0 : 1;
-    this.#shown = { start: start - margin, stop: stop + margin };
-    this.#figure.x_range.setv({ start: this.#shown.start, end: this.#shown.stop });
-    this.#figure.y_range.setv(yRange(visible, style, include, footroom, this.#options.log));
-    this.#view ??= mount(this.#figure, this.#canvas);
-    const view = await this.#view;
-    await view.ready;
   }
 
-  #legendEntry({ name, colour, readout }, redraw) {
-    const onclick = () => {
-      if (!this.#hidden.delete(name)) this.#hidden.add(name);
-      redraw();
+  #xAt(clientX) {
+    const offset = clientX - this.#canvas.getBoundingClientRect().left;
+    return this.#view?.frame.x_scale.invert(offset) ?? NaN;
+  }
+
+  /** Draws the legend, and the values at `x` over the plot, where they can move nothing. */
+  #readOut(x) {
+    if (!this.#content) return;
+    const { curves, guides = [], keys = [], start, stop } = this.#content;
+    const reach = (stop - start) / 100;
+    const value = (curve) => {
+      // The highest value within a few pixels, so that a narrow peak can be read.
+      const ys = curve.mean ?? curve.high;
+      const near = (width) => ys.filter((_, at) => Math.abs(curve.x[at] - x) <= width);
+      const found = [reach / 4, reach].map(near).find((values) => values.length);
+      return found && h("span.key", swatch(curve.colour), h("b.value", figure(Math.max(...found))));
     };
-    const ariaPressed = String(!this.#hidden.has(name));
-    return h(
-      "button.key",
-      { onclick, ariaPressed, title: "Show or hide" },
-      swatch(colour),
-      name,
-      readout,
+    const isInside = x >= start && x <= stop;
+    redraw(this.#cursor, isInside && [this.#options.formatX(x), curves.map(value)]);
+    redraw(
+      this.#legend,
+      [...curves, ...guides].map((entry) => this.#legendEntry(entry)),
+      keys.map(([name, colour]) => h("span.key", swatch(colour), name)),
     );
   }
 
-  async #readOut(clientX) {
-    const view = await this.#view;
-    const offset = clientX - this.#canvas.getBoundingClientRect().left;
-    const x = view && clientX !== null ? view.frame.x_scale.invert(offset) : NaN;
-    const { start, stop } = this.#shown;
-    const isInside = x >= start && x <= stop;
-    const reach = (stop - start) / 100;
-    this.#cursor.textContent = isInside ? this.#options.formatX(x) : "";
-    for (const curve of this.#curves) {
-      // The highest value within a few pixels, so that a narrow peak can be read.
-      const near = (width) => curve.high.filter((_, at) => Math.abs(curve.x[at] - x) <= width);
-      const values = isInside ? [reach / 4, reach].map(near).find((found) => found.length) : null;
-      curve.readout.textContent = values ? figure(Math.max(...values)) : "";
-    }
+  #legendEntry({ name, colour }) {
+    const onclick = () => {
+      if (!this.#hidden.delete(name)) this.#hidden.add(name);
+      this.draw(this.#content);
+    };
+    const ariaPressed = String(!this.#hidden.has(name));
+    const properties = { key: name, onclick, ariaPressed, title: "Show or hide" };
+    return h("button.key", properties, swatch(colour), name);
   }
+}
+
+function makeFigure({ heightPx, xAxis = "linear", log = false }) {
+  const plot = Bokeh.Plotting.figure({
+    sizing_mode: "stretch_width",
+    height: heightPx,
+    x_range: new Bokeh.Range1d({ start: 0, end: 1 }),
+    y_range: new Bokeh.Range1d({ start: 1, end: 10 }),
+    x_axis_type: xAxis,
+    y_axis_type: log ? "log" : "linear",
+    tools: [],
+    toolbar_location: null,
+    min_border_left: LEFT_PX,
+    min_border_right: 16,
+    outline_line_color: null,
+    lod_threshold: null,
+  });
+  for (const axis of [...plot.xaxes, ...plot.yaxes]) {
+    axis.setv({
+      axis_line_color: "#c5cdd6",
+      major_tick_line_color: "#c5cdd6",
+      minor_tick_line_color: null,
+      major_label_text_color: "#566472",
+    });
+  }
+  for (const grid of [...plot.xgrids, ...plot.ygrids]) grid.grid_line_color = "#edf0f3";
+  plot.yaxes[0].ticker.desired_num_ticks = heightPx < 250 ? 4 : 6;
+  plot.xaxes[0].ticker.desired_num_ticks = 8;
+  if (xAxis === "datetime") plot.xaxes[0].formatter = dateFormatter();
+  return plot;
 }
 
 async function mount(plot, element) {
@@ -214,7 +235,7 @@ function release(view) {
 }
 
 function swatch(colour) {
-  return h("i", { style: { background: colour } });
+  return h("i", { style: `background: ${colour}` });
 }
 
 function dateFormatter() {
@@ -231,32 +252,33 @@ function dateFormatter() {
 }
 
 /** A curve's line, its band, and dots where a line would mislead or not show. */
-function outline({ x, low, high }, style, longestStep) {
+function outline({ x, low, high, mean, breaks, isEstimate }, style) {
   const [line, band, dots] = [0, 1, 2].map(() => ({ x: [], y: [] }));
   if (style === "peaks") return { line: { x, y: high }, band, dots };
   if (style === "zigzag") {
     const y = x.flatMap((_, at) => [low[at], high[at]]);
     return { line: { x: x.flatMap((value) => [value, value]), y }, band, dots };
   }
-  for (let first = 0, last = 0; first < x.length; first = ++last) {
-    while (x[last + 1] - x[last] <= longestStep) last++;
-    const [xs, lows, highs] = [x, low, high].map((values) => values.slice(first, last + 1));
+  [0, ...breaks].forEach((first, run) => {
+    const [xs, lows, highs, means] = [x, low, high, mean].map((own) =>
+      own.slice(first, breaks[run]),
+    );
     line.x.push(...xs, NaN);
-    line.y.push(...highs, NaN);
+    line.y.push(...means, NaN);
     band.x.push(...xs, ...xs.toReversed(), NaN);
     band.y.push(...highs, ...lows.toReversed(), NaN);
-    if (first === last || x.length < FEW_POINTS) {
-      dots.x.push(...xs, ...xs);
-      dots.y.push(...highs, ...lows);
+    if (xs.length === 1 || (x.length < FEW_POINTS && !isEstimate)) {
+      dots.x.push(...xs);
+      dots.y.push(...means);
     }
-  }
+  });
   return { line, band, dots };
 }
 
-function yRange(curves, style, include, footroom, log) {
-  const ends = curves.flatMap((curve) =>
-    style === "peaks" ? curve.high : [...curve.low, ...curve.high],
-  );
+function yRange(curves, { style, include = [], footroom = 0 }, log) {
+  const ends = curves
+    .filter((curve) => !curve.isEstimate)
+    .flatMap((curve) => (style === "peaks" ? curve.high : [...curve.low, ...curve.high]));
   const values = [...ends, ...include].filter((value) => !log || value > 0);
   if (!values.length) return { start: 1, end: 10 };
   const most = values.reduce((a, b) => Math.max(a, b));

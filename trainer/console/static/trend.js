@@ -1,9 +1,15 @@
 // An asset's trend, with its diagnoses, alarms and model changes.
 
+import { parseRange, rangeText, remember, settings } from "./address.js";
 import { call, newestOnly } from "./api.js";
-import { attempt, button, counted, fill, h, redraw, select, table, utc } from "./dom.js";
-import { live } from "./live.js";
-import { COLOURS, Plot, loadPlots } from "./plot.js";
+import { attempt, button, select } from "./controls.js";
+import { fill, h, redraw, table } from "./dom.js";
+import { live, modelName } from "./live.js";
+import { severityBadge } from "./marks.js";
+import { Panel, stripKeys } from "./panel.js";
+import { loadPlots } from "./plot.js";
+import { alarmName, counted, located, severityName } from "./words.js";
+import { utc, withPlainTimes } from "./words.js";
 
 const DAY_MS = 86_400_000;
 const SPANS = [
@@ -13,23 +19,20 @@ const SPANS = [
   ["7 d", 7],
   ["24 h", 1],
 ];
-const CONDITIONS = {
-  normal: "#9fcdb0",
-  stopped: "#d9dee4",
-  "no diagnosis": "#8d99a6",
-  unfamiliar: "#f0b429",
-  fault: "#cf2e2e",
-};
-const [ALARM_COLOUR, MODEL_COLOUR] = ["#cf2e2e", "#1c2733"];
+const PANELS_PX = [300, 220];
 const WORDS = { raised: "alarm raised", cleared: "alarm cleared", model: "model changed" };
 
 export async function show(body, signal, subject) {
-  let [quantity, range, trend, plot, layers] = [null, {}, null, null, null];
-  const [chooser, events] = [h("span"), h("section")];
+  let [quantity, range, trend] = [settings().quantity, parseRange(settings().range), null];
+  const [standing, controls, plots, events] = [h("p.standing"), h(".bar"), h(""), h("section")];
+  const hint = h("span.hint.last", "Drag or Ctrl+scroll to zoom, double-click for all");
+  const content = h("", plots, h(".legend.foot", stripKeys(), hint), events);
+  const nothing = h("p.card.empty");
+  const panels = [];
 
   const zoom = (wanted) => {
     range = wanted;
-    return attempt(load);
+    return load();
   };
   const shift = (share) => {
     const step = share * (trend.stop - trend.start);
@@ -39,111 +42,87 @@ export async function show(body, signal, subject) {
     const stop = trend.extent[1];
     return zoom(days ? { start: stop - days * DAY_MS, stop } : {});
   };
-
-  function build() {
-    plot = new Plot(signal, {
-      heightPx: 360,
-      xAxis: "datetime",
-      formatX: (x) => utc(x, true),
-      onZoom: zoom,
-    });
-    const unit = plot.unitRange;
-    const strip = { ...unit, bottom: 0, top: 0.045 };
-    layers = {
-      strip: plot.layer("quad", ["left", "right", "fill_color", "line_color"], strip),
-      models: plot.layer("segment", ["x0", "x1"], {
-        ...unit,
-        y0: 0,
-        y1: 1,
-        line_color: MODEL_COLOUR,
-        line_dash: "dashed",
-      }),
-      alarms: plot.layer("scatter", ["x"], {
-        ...unit,
-        y: 0.98,
-        marker: "inverted_triangle",
-        size: 9,
-        color: ALARM_COLOUR,
-      }),
-    };
-    const keys = Object.entries(CONDITIONS).map(([name, background]) =>
-      h("span.key", h("i.block", { style: { background } }), name),
-    );
-    const marks = [
-      h("span.key", h("b.alarm-mark", "▼"), "alarm"),
-      h("span.key", h("b", "┆"), "model change"),
-    ];
-    const hint = h("span.hint", "Drag or Ctrl+scroll to zoom, double-click for all");
-    plot.element.append(h(".legend.foot", keys, marks, h("span.spacer"), hint));
-    const spans = SPANS.map(([text, days]) => button(text, () => last(days)));
-    const earlier = button("◀", () => shift(-0.5), { ariaLabel: "Earlier" });
-    const later = button("▶", () => shift(0.5), { ariaLabel: "Later" });
-    fill(body, h(".bar", chooser, h("span.spacer"), earlier, spans, later), plot.element, events);
-  }
+  const choose = (chosen) => {
+    quantity = chosen;
+    load();
+  };
 
   const load = newestOnly(async (isOutdated) => {
+    if (signal.aborted) return;
     body.ariaBusy = "true";
-    const asked = { ...subject, quantity, zoom: { ...range, buckets: plot?.buckets } };
-    [trend] = await Promise.all([call("trend", asked), loadPlots()]);
+    remember({ quantity, range: rangeText(range) });
+    const asked = { ...subject, quantity, zoom: { ...range, buckets: panels[0]?.buckets } };
+    const [answer, error] = await Promise.all([call("trend", asked), loadPlots()]).then(
+      ([found]) => [found, null],
+      (failure) => [null, failure],
+    );
     if (signal.aborted || isOutdated()) return;
-    if (trend) await draw();
-    else fill(body, h("p.card.empty", "No history has been pulled for this asset yet."));
+    // What is plotted is always what the controls name, so a failure takes the plots away.
+    [content.hidden, nothing.hidden] = [!answer, Boolean(answer)];
+    nothing.classList.toggle("failed", Boolean(error));
+    nothing.textContent = error?.message ?? "No history has been pulled for this asset yet.";
+    trend = answer ?? trend;
+    if (answer) await attempt(() => draw(answer));
     body.ariaBusy = "false";
   });
 
-  async function draw() {
-    if (!plot) build();
-    const { quantities, stretches, start, stop } = trend;
-    redraw(chooser, quantities, () =>
-      select("Quantity", quantities, trend.quantity, (chosen) => {
-        quantity = chosen;
-        attempt(load);
-      }),
+  function draw({ quantities, start, stop }) {
+    drawStanding(trend.standing, trend.panels);
+    redraw(
+      controls,
+      quantities.length > 0 && select("Quantity", quantities, trend.quantity, choose),
+      h("span.period", [start, stop].map((time) => utc(time, stop - start < DAY_MS)).join(" to ")),
+      h(
+        "span.bar.last",
+        button("◀", () => shift(-0.5), { ariaLabel: "Earlier" }),
+        SPANS.map(([text, days]) => button(text, () => last(days))),
+        button("▶", () => shift(0.5), { ariaLabel: "Later" }),
+      ),
     );
-    // The graver ones last, so that a short fault is not painted over.
-    const order = Object.keys(CONDITIONS);
-    stretches.sort((a, b) => order.indexOf(a.condition) - order.indexOf(b.condition));
-    const colours = stretches.map((stretch) => CONDITIONS[stretch.condition]);
-    layers.strip({
-      left: stretches.map((stretch) => stretch.start),
-      right: stretches.map((stretch) => stretch.stop),
-      fill_color: colours,
-      line_color: colours,
-    });
-    layers.alarms({ x: trend.alarm_times });
-    layers.models({ x0: trend.model_times, x1: trend.model_times });
-    drawEvents();
-    const curves = trend.curves.map((curve, at) => ({
-      ...curve,
-      colour: COLOURS[at % COLOURS.length],
-    }));
-    const title = [start, stop].map((time) => utc(time, stop - start < DAY_MS)).join(" to ");
-    const longestStep = trend.longest_step;
-    await plot.draw({ title, curves, start, stop, style: "band", footroom: 0.07, longestStep });
+    drawEvents(trend);
+    const shown = trend.panels.map(
+      (_, at) => (panels[at] ??= new Panel(signal, PANELS_PX[at], zoom)),
+    );
+    plots.append(...shown.map((panel) => panel.element).filter((own) => !own.isConnected));
+    for (const panel of panels) panel.element.hidden = !shown.includes(panel);
+    return Promise.all(shown.map((panel, at) => panel.draw(trend.panels[at], trend)));
   }
 
-  function drawEvents() {
-    const { events: shown, event_count: count } = trend;
-    const rows = shown.map(({ time, event, alarm, severity, detail, model }) => {
-      const around = () => zoom({ start: time - DAY_MS / 24, stop: time + DAY_MS / 24 });
-      return h(
-        "tr",
-        h("td", h("button.link", { onclick: around, title: "Zoom to it" }, utc(time, true))),
-        h("td", WORDS[event] ?? event),
-        h("td", event === "raised" && h("span.severity", { class: severity }, severity)),
-        h("td", alarm ?? model),
-        h("td.wrap", detail),
-      );
-    });
+  function drawStanding({ severity, reason, forecast, last: time }, shown) {
+    const isSaid = [reason, ...shown.map((one) => one.forecast?.text)].join().includes(forecast);
+    redraw(
+      standing,
+      severityBadge(severityName(severity)),
+      ` ${withPlainTimes(reason)}`,
+      h("small", `As of ${utc(time)}.`, !isSaid && ` Forecast: ${forecast}.`),
+    );
+  }
+
+  function drawEvents({ events: shown, event_count: count }) {
     const cut = count > shown.length ? `, the newest ${shown.length} listed` : "";
-    fill(
+    const header = ["Time", "Severity", "Event", "Detail"];
+    redraw(
       events,
       h("h2", `${counted(count, "event")} in view${cut}`),
-      count > 0 &&
-        h(".card.scroll", table(["Time", "Event", "Severity", "Alarm or model", "Detail"], rows)),
+      count > 0 && h(".card.scroll", table(header, shown.map(eventRow), "table.fixed.events")),
     );
   }
 
-  live.addEventListener("worked", () => attempt(load), { signal });
+  function eventRow(row) {
+    const { time, event, alarm, severity, detail, model } = row;
+    const around = () => zoom({ start: time - DAY_MS / 24, stop: time + DAY_MS / 24 });
+    return h(
+      "tr",
+      { key: `${time} ${event} ${alarm}` },
+      h("td", h("button.link", { onclick: around, title: "Zoom to it" }, utc(time, true))),
+      h("td", event === "raised" && severityBadge(severity)),
+      h("td", WORDS[event] ?? event, h("small", alarm ? alarmName(alarm) : modelName(model))),
+      h("td", withPlainTimes(detail), event === "raised" && h("small", located(row))),
+    );
+  }
+
+  content.hidden = nothing.hidden = true;
+  fill(body, standing, controls, nothing, content);
+  live.addEventListener("outdated", load, { signal });
   await load();
 }
