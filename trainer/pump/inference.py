@@ -1,10 +1,14 @@
 """A recording through the gateway's own stream."""
 
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from edge.basics.names import fold
 from edge.domain.decision import Verdicts
+from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
 from edge.pump.model import VibrationModel
 from edge.pump.stream import VibrationStream
@@ -14,13 +18,19 @@ if TYPE_CHECKING:
 
 
 def diagnose_recording(
-    model: VibrationModel, recording: "Recording", chosen: bool = False
+    model: VibrationModel,
+    recording: "Recording",
+    chosen: bool = False,
+    speed_rpm: float | None = None,
+    start: datetime | None = None,
 ) -> Verdicts:
-    """One verdict for each whole window.
+    """One verdict for each whole window, with the time of its beginning if the `start` is known.
 
     If the user has `chosen` the recording's channels, they stand for the model's in that order,
     unless they have the model's names.
     """
+    if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
+        raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
     rate_hz, channels = recording.require_rate(), recording.channels
     order = list(range(len(channels)))
     if chosen and len(channels) == len(model.spec.channels):
@@ -30,7 +40,7 @@ def diagnose_recording(
                 order.sort(key=model.spec.positions.__getitem__)
             channels = tuple(replace(channels[i], name="") for i in order)
     try:
-        stream = VibrationStream(model, rate_hz, channels)
+        stream = VibrationStream(model, rate_hz, channels, speed_rpm)
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
     verdicts = [
@@ -43,4 +53,6 @@ def diagnose_recording(
             f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
             f"model's window of {stream.window_s:.3g} s; record for longer"
         )
-    return Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
+    after = np.rint(np.arange(len(verdicts)) * stream.window_s * 1e3).astype("timedelta64[ms]")
+    found = Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
+    return replace(found, time=np.datetime64(start, "us") + after)
