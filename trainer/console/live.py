@@ -153,7 +153,7 @@ def _gateway_view(
     elif not (trouble or is_fresh(heard.status_at)):
         trouble = "gateway silent"
     assets = []
-    for name in sorted({*(status.assets or states | announced), *pulled}):
+    for name in sorted({*(status.assets or [*states, *announced]), *pulled}):
         state, at = states.get(name, (None, None))
         own = status.assets.get(name)
         alarms: Sequence[ActiveAlarm] = own.alarms if own else ()

@@ -156,7 +156,7 @@ def _panel(
     return Panel(
         title=title,
         curves=[timeline.points(own).course(_curve_name(*own), zoom) for own in quantities],
-        expected=expected and expected.course("expected", zoom),
+        expected=expected.course("expected", zoom) if expected else None,
         levels=list(dict.fromkeys(level for own in tracked for level in own.levels)),
         forecast=forecast,
     )

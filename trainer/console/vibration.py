@@ -135,7 +135,8 @@ class Vibration:
         def aligned(own: _Analysis) -> Array:
             """Against orders, another capture's lines move to where they would be at this speed."""
             ratio = (own.speed_rpm or self._axis_rpm) / self._axis_rpm if self._axis_rpm else 1
-            return np.interp(hz[shown] * ratio, hz, getattr(own, plot) * weights, right=np.nan)
+            power = getattr(own, plot) * weights
+            return np.asarray(np.interp(hz[shown] * ratio, hz, power, right=np.nan))
 
         buckets = Buckets(hz[shown] / self._hz_per_step, zoom)
         return [

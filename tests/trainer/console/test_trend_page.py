@@ -54,10 +54,10 @@ def test_the_first_page_ranks_as_the_report_does_and_leads_to_the_forecast(page,
     expect(rows.last).to_contain_text("parquet")
     expect(page.locator(".sketch")).to_have_count(4)
 
-    page.get_by_label("Filter").fill("rising")
+    page.get_by_label("Filter").fill("should reach")
     expect(rows).to_have_count(2)
     page.get_by_role("link", name="d-fast").click()
-    expect(page.locator("[aria-busy=false] figure").last).to_contain_text("limit of 4 K")
+    expect(page.locator("[aria-busy=false] figure").last).to_contain_text("should reach 4 K")
     expected, measured, residual, forecast = drawn_peaks(page)
     assert (round(expected), round(measured - residual), round(forecast)) == (50, 50, 4)
     page.go_back()
