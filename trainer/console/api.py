@@ -29,6 +29,7 @@ from trainer.console.rows import column_views
 from trainer.console.trends import trend_view
 from trainer.console.verdicts import verdicts_view
 from trainer.console.vibration import BANDS, Axes, Plot, Vibration
+from trainer.field import history
 from trainer.field.fleet import Fleet
 from trainer.field.folder import AssetFolder, FieldFolder
 
@@ -131,7 +132,12 @@ class Api:
         view = {"info": shown.info, "said": said, "baseline": baseline.text}
         if shown.input_type is InputType.ROWS:
             return view | {"columns": column_views(folder, shown, baseline)}
-        vibration = Vibration(folder, shown, baseline, asked.channel, asked.band, asked.axes)
+        status = self._monitor.status(asked.gateway, asked.asset)
+        models = [own.model for own in (status, shown.info.diagnosis) if own]
+        machine = self._store.machine(*models, history.newest_model(folder))
+        vibration = Vibration(
+            folder, shown, baseline, asked.channel, asked.band, asked.axes, machine
+        )
         return view | {
             "channel": vibration.channel,
             "axes": vibration.axes,

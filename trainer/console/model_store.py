@@ -18,11 +18,14 @@ from codegen.modeldir import (
     COMPARISON_FILE,
     RECIPE_FILE,
     REPORT_FILE,
+    SPEC_FILE,
     Assurance,
     file_digest,
     read_assurance,
     read_recipe,
+    read_record,
 )
+from edge.basics.records import Part
 from edge.bundles.bundle import bundle_id, read_bundle, read_bundle_bytes
 from edge.bundles.manifest import Comparison, Rival
 from edge.bundles.signatures import public_line
@@ -30,6 +33,7 @@ from edge.domain.observations import InputType
 from edge.domain.status import AssetStatus
 from edge.errors import ValvewatchError
 from edge.field.cautions import comparison_on, lost_classes
+from edge.machinery.machine import Machine
 from edge.models.families import FAMILIES, family_of
 from trainer.classes import ClassOptions
 from trainer.console import labelling
@@ -68,6 +72,12 @@ class ModelView:
     ids: tuple[str, ...] = ()  # of its bundles, as gateways name them
 
 
+class _Described(Part):
+    """The part of a model's spec that holds its machine file."""
+
+    machine: Machine | None = None
+
+
 class ModelStore:
     def __init__(self, path: Path, key: Ed25519PrivateKey) -> None:
         self.path, self._key = path.absolute(), key
@@ -96,6 +106,14 @@ class ModelStore:
         with suppress(OSError):  # such as a folder that is being moved; the fleet must still show
             return {id_: folder.name for folder in self._folders() for id_ in self._ids(folder)}
         return {}
+
+    def machine(self, *ids: str | None) -> Machine | None:
+        """That of the first of these models whose folder is here and can be read."""
+        names = self.names()
+        for name in (names[id_] for id_ in ids if id_ in names):
+            with suppress(ValvewatchError, OSError):  # its card says what is wrong
+                return read_record(self.path / name / SPEC_FILE, _Described).machine
+        return None
 
     def report(self, name: str) -> str:
         return (self.folder(name) / REPORT_FILE).read_text("utf-8", errors="replace")

@@ -1,6 +1,7 @@
 """An asset's diagnoses, hourly summaries and events, held ready for plotting."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ _STOPPED, _NORMAL, _NO_DIAGNOSIS = range(3)
 _WHOLE_DEVIATION = Quantity("", DEVIATION)  # as the summaries name it
 _UNIX_MS = pl.col("time").dt.epoch("ms").cast(pl.Float64)
 _NOTHING = Points.single(np.empty(0), np.empty(0, np.float32))
-_CACHED_CURVES = 12  # a few plots of a few channels; one curve can take 40 MB
+_CACHED_CURVES = 8  # two plots of four channels; a year of one can take 60 MB
 
 
 def history_files(folder: AssetFolder) -> list[Path]:
@@ -49,14 +50,6 @@ class Timeline:
     @property
     def quantities(self) -> list[Quantity]:
         return [own for own in self.tracked | self.diagnosed if own.measure != SEVERITY]
-
-    def points(self, quantity: Quantity) -> Points:
-        found = _NOTHING
-        if quantity in self.diagnosed:
-            found = Points.single(self.time_ms, _values(self.folder, self.diagnosed[quantity]))
-        if self.hours and (tracked := self.tracked.get(quantity)):
-            return _filled(found, self.hours, *self.hours.series(tracked))
-        return found
 
     def expected(self, column: str) -> Points | None:
         """Hourly means, since a diagnosis does not keep what was expected."""
@@ -88,10 +81,15 @@ def read_timeline(folder: AssetFolder, normal: str) -> Timeline | None:
     return Timeline(folder, diagnosed, time_ms, hours, conditions, _events(folder))
 
 
-@cached(_CACHED_CURVES, history_files)
-def _values(folder: AssetFolder, quantity: Quantity) -> Array:
-    rows = history.trend(folder)
-    return np.empty(0) if rows is None else history.values(rows, [quantity]).to_series().to_numpy()
+@lru_cache(_CACHED_CURVES)  # a pull makes a new timeline
+def read_points(timeline: Timeline, quantity: Quantity) -> Points:
+    found, hours = _NOTHING, timeline.hours
+    if quantity in timeline.diagnosed and (rows := history.trend(timeline.folder)) is not None:
+        values = history.values(rows, [timeline.diagnosed[quantity]]).to_series()
+        found = Points.single(timeline.time_ms, values.to_numpy())
+    if hours and (tracked := timeline.tracked.get(quantity)):
+        return _filled(found, hours, *hours.series(tracked))
+    return found
 
 
 def _times_ms(hours: Hours) -> Array:

@@ -13,11 +13,12 @@ from edge.domain.symptoms import Finding
 from trainer.console.curves import Buckets, Zoom, measure_title
 from trainer.console.points import Course, Points
 from trainer.console.ranking import StandingView, standing_of, standing_view
-from trainer.console.timeline import CONDITIONS, Timeline, read_timeline
+from trainer.console.timeline import CONDITIONS, Timeline, read_points, read_timeline
 from trainer.field.folder import AssetFolder
 from trainer.field.history import PROBABILITY
 from trainer.outlook.cleaning import DAY_S
-from trainer.outlook.ranking import Outlook, Standing
+from trainer.outlook.outlooks import Outlook
+from trainer.outlook.ranking import Standing
 
 _MOST_EVENTS = 200
 _DAY_MS, _MANY_DAYS = 1000 * DAY_S, 100
@@ -140,7 +141,9 @@ def _plots(quantities: Iterable[Quantity]) -> dict[str, list[Quantity]]:
 
 def _telling(standing: Standing) -> Iterable[str | None]:
     """The plots that may show why an asset is ranked as it is."""
-    yield from (alarm.where for alarm in standing.alarms)
+    for alarm in standing.alarms:
+        limited = (alarm.alarm or "").removeprefix("limit:").rpartition(":")[0]
+        yield alarm.where or _TITLES.get(limited, limited)
     yield from (_plot_title(o.quantity.subject, o.quantity.measure) for o in standing.outlooks)
 
 
@@ -155,7 +158,7 @@ def _panel(
     expected = timeline.expected(subject) if measure == VALUE else None
     return Panel(
         title=title,
-        curves=[timeline.points(own).course(_curve_name(*own), zoom) for own in quantities],
+        curves=[read_points(timeline, own).course(_curve_name(*own), zoom) for own in quantities],
         expected=expected.course("expected", zoom) if expected else None,
         levels=list(dict.fromkeys(level for own in tracked for level in own.levels)),
         forecast=forecast,

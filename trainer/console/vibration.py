@@ -76,8 +76,9 @@ class Vibration:
 
         def analyse(pulled: Pulled, running_only: bool) -> _Analysis | None:
             source = (folder.resolve(pulled.whole), pulled.info.span, info.channels, rate_hz)
+            stated_rpm = pulled.info.speed_rpm or machine.speed_rpm
             return _analyse(
-                *source, channel, self._segment, self._band_hz, running_only, machine.speed_rpm
+                *source, channel, self._segment, self._band_hz, running_only, stated_rpm
             )
 
         self._own = analyse(shown, running_only=False)

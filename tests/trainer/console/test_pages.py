@@ -1,14 +1,28 @@
 """Plots and labelling in Chromium, on a pulled folder with no broker."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
+from edge.bundles.bundle import bundle_id
+from edge.domain.evidence import Evidence
+from edge.domain.symptoms import Finding
+from tests.edge.machinery.rig import Rig
 from tests.station import tone, until
 from tests.trainer.console.drawn import drawn_peaks
-from tests.trainer.console.pulled import MARKUP, add_capture, add_event, add_trend
+from tests.trainer.console.pulled import (
+    GATEWAY,
+    MARKUP,
+    RATE_HZ,
+    add_capture,
+    add_event,
+    add_trend,
+    diagnosis,
+)
 from tests.trainer.field.plant import HOT, USUAL, Plant
+from trainer.field import history
 
 
 @pytest.fixture
@@ -135,6 +149,25 @@ def test_a_reload_keeps_the_filter_the_capture_and_its_axes(page, open_tab, fold
     expect(drawn.locator("h2")).to_contain_text("2026-01-03")
     expect(page.get_by_label("Channel")).to_have_value("1")
     expect(page.locator(".rows .event")).to_have_count(3)
+
+
+def test_spectra_are_marked_from_the_machine_of_the_assets_model(page, open_tab, folder, tmp_path):
+    rig = Rig(RATE_HZ, 1480, resonance_hz=700)
+    add_capture(folder, 1, rig.run(4, Finding.OUTER_RACE, size=3).T)
+    (model := tmp_path / "models/m").mkdir(parents=True)
+    (model / "spec.json").write_text(json.dumps({"machine": rig.machine.model_dump()}))
+    (model / "recipe.json").touch()
+    model.with_suffix(".vwb").write_bytes(b"bundle")
+    said = diagnosis(0, Evidence(), {}).model_copy(update={"model": bundle_id(b"bundle")})
+    history.add_messages(lambda _: folder, [said])
+    open_tab("Captures")
+    page.get_by_label("Axes").select_option("orders")
+    drawn = page.locator(".capture[aria-busy=false]")
+    expect(drawn).to_contain_text("Spectrum: mm/s RMS against orders")
+    expect(drawn).to_contain_text("Speed, rpm148")
+    expect(drawn.locator("figcaption").last).to_contain_text("outer race")
+    page.locator(".brand").click()
+    expect(page.locator("tr.asset")).to_contain_text(f"{GATEWAY} · m")
 
 
 def test_markup_in_names_labels_and_details_is_shown_as_text(page, open_tab, folder, tmp_path):

@@ -80,6 +80,12 @@ def test_a_trend_follows_a_pull_and_the_assets_own_word_for_normal(folder):
     assert only_curve(view(folder, normal="fine")).high == [1.0, 2.0]
 
 
+def test_a_trend_opens_on_the_measure_whose_limit_is_passed(folder):
+    add_trend(folder, [0], [1.0])
+    add_event(folder, 0, "raised", alarm="limit:rms:high", severity="high", detail="")
+    assert view(folder).quantity == "RMS"
+
+
 def test_the_strip_has_each_diagnosiss_own_severity(folder):
     said = [diagnosis(hour, Evidence(), {}, "unfamiliar") for hour in (1, 2, 3, 4)]
     graded = [own.model_copy(update={"severity": at}) for at, own in enumerate(said, 1)]

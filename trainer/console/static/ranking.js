@@ -52,7 +52,7 @@ export function rankedAssets(assets) {
       isNews: news !== null,
       finding: located({ finding, where: !cause.includes(where) && where }),
       reason: cause,
-      model: modelName(asset.model ?? standing?.model),
+      model: modelName(asset.model ?? (asset.isLive ? null : standing?.model)),
     };
     const { key, text, reason, model } = row;
     const searched = [key, text, severityName(severity), row.finding, reason, model].join(" ");
