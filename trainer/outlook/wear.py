@@ -37,6 +37,9 @@ _UNEVEN_PRIOR = 0.15
 # large one, and a run-in.
 _BACKGROUNDS = np.array([[0, 0], [0.08, 0], [0.5, 0], [0, 0.5]]).repeat(2, axis=1) + 1e-4
 _RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
+# A rise of under three days is not called wear, unless that is much of the history. Among
+# thousands of healthy quantities, one is always having such a spell.
+_YOUNG_SPANS, _YOUNG_YEARS = 0.015, 3 / 365
 _FREE = 10.0  # the deviation of a coefficient about which nothing is known
 _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
 _DRAWS = 600  # the share of them within a range then errs by under 2%
@@ -154,10 +157,11 @@ def futures(
         order = np.argsort(-fits.log_weight.max(axis=0))
         finer, rest = curves.pick(order[:_SPLIT_CELLS]).split(), order[_SPLIT_CELLS:]
         added = _fit(noises, finer, in_bins(finer), binned)
-        curves = Curves(*map(np.append, curves.pick(rest), finer))
+        curves = Curves._make(map(np.append, curves.pick(rest), finer))
         fits = Fits(*(np.hstack([a[:, rest], b]) for a, b in zip(fits, added, strict=True)))
 
-    wear = np.where(curves.kind == SETTLING, -np.inf, fits.log_weight)
+    is_young = curves.age < min(_YOUNG_SPANS, _YOUNG_YEARS * year)
+    wear = np.where((curves.kind == SETTLING) | is_young, -np.inf, fits.log_weight)
     top = max(fits.log_weight.max(), flat.max())
     total = np.exp(fits.log_weight - top).sum() + np.exp(flat - top).sum()
     shares = np.exp(wear - wear.max()).cumsum()
@@ -239,7 +243,7 @@ def _noises(
     log_weight += (np.log(prior) - np.log(deviations).sum(axis=1))[:, None]
     parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
     unevens = np.tile(uneven * scale, len(_BACKGROUNDS))
-    return Noises(*(np.concatenate(own) for own in parts), unevens)  # type: ignore[call-arg]
+    return Noises._make([*map(np.concatenate, parts), unevens])
 
 
 def _wander(start: Doubles, stop: Doubles, lag: Doubles) -> Doubles:
