@@ -27,6 +27,7 @@ from edge.basics.clock import utc_text
 from edge.domain import messages as m
 from edge.domain.capture import Capture, CaptureInfo, Reason
 from edge.domain.decision import Quality
+from edge.domain.status import AssetStatus, Status
 from edge.domain.summaries import DEVIATION, HOUR_S, RESIDUAL, Level, Summaries, Tracked
 from tests.station import Broker, Client
 from trainer.field import history
@@ -205,7 +206,7 @@ def publish_fleet(client: Client, beat: int) -> None:
                 "model": "5e1f0c27a9d3",
                 "shelved_until": None,
             }
-            assets[name] = m.AssetStatus(
+            assets[name] = AssetStatus(
                 kind="pump" if is_pump else "valve",
                 classes=pumps.STATES if is_pump else valves.STATES,
                 origin="installed",
@@ -232,7 +233,7 @@ def publish_fleet(client: Client, beat: int) -> None:
                 **shared,
             )
             client.paho.publish(f"valvewatch/{address}/{name}/state", state.encode(), retain=True)
-        status = m.Status(online=True, time=utc_text(), assets=assets)
+        status = Status(online=True, time=utc_text(), assets=assets)
         client.publish(f"valvewatch/{address}/status", status.encode(), retain=True)
 
 
