@@ -55,8 +55,8 @@ export function rankedAssets(assets) {
       model: modelName(asset.model ?? (asset.isLive ? null : standing?.model)),
     };
     const { key, text, reason, model } = row;
-    const searched = [key, text, severityName(severity), row.finding, reason, model].join(" ");
-    return { ...row, searched: searched.toLowerCase() };
+    const said = [severityName(severity), row.finding, reason, standing?.forecast];
+    return { ...row, searched: [key, text, model, ...said].join(" ").toLowerCase() };
   });
   return rows.sort((a, b) => b.severity - a.severity || b.isNews - a.isNews || a.place - b.place);
 }
