@@ -21,7 +21,7 @@ _LEAST_SUM, _MOST_OVERSHOOT = 1.0, 1.5
 _SHORTEST_INTERVAL_S = 0.01
 _LASTING_S, _FEWEST_TO_LAST = 3600.0, 4
 _HOLD, _LONGEST_HOLD_S = 24, 7 * 86400.0  # an hour at a severity holds it for a day
-_MENDED = 0.25  # of the deviation just before
+_MENDED, _NEAR = 0.25, 0.6  # of the deviation that last showed a change
 _FADING = 2  # times faster does a hold run out where no change shows at all
 _FAULTY_SHARE = 0.3  # of the input, for the intermittent fault that the sum is tuned to
 # Limits are set so that at most 3% of healthy input is unfamiliar. Half of it is a change.
@@ -177,7 +177,7 @@ class ChangeWeigher:
         if found[LOW] is Confidence.LASTING:
             shown = max(shown, LOW)
         if found[LOW] is Confidence.NONE:
-            return self._without_a_change(interval_s)
+            return self._without_a_change(verdict.deviation, interval_s)
         if grade:
             self._last_grade = grade if verdict.evidence.symptoms else CRITICAL
             self._last_deviation = verdict.deviation
@@ -198,12 +198,14 @@ class ChangeWeigher:
         ):
             self._proven -= 1
 
-    def _without_a_change(self, interval_s: float) -> WeighedChange:
+    def _without_a_change(self, deviation: float, interval_s: float) -> WeighedChange:
         """A large change that is gone at once was mended. A slight one may only be out of sight."""
         self._holds_s = {s: max(own - _FADING * interval_s, 0) for s, own in self._holds_s.items()}
+        if self._last_grade == MEDIUM and deviation > _NEAR * self._last_deviation:
+            self._last_grade = LOW
         has_faded = self._last_grade == LOW and self._holds_s[LOW]
-        lingers = self._last_grade < HIGH and self._weighers[LOW].lingers(interval_s)
-        if self._proven and (has_faded or lingers):
+        lingers = any(weigher.lingers(interval_s) for weigher in self._weighers.values())
+        if self._proven and (has_faded or (lingers and self._last_grade < HIGH)):
             return WeighedChange(Confidence.DOUBTED, NO_CHANGE)
         self._proven, self._holds_s = NO_CHANGE, dict.fromkeys(self._holds_s, 0.0)
         return WeighedChange(Confidence.NONE, NO_CHANGE)

@@ -81,6 +81,16 @@ def test_a_machine_on_a_step_between_severities_does_not_chatter(bench):
     assert len(told(bench)) <= 3 and told(bench)[-1] == ("unfamiliar", "high", "sink_c")
 
 
+def test_a_slow_drift_across_medium_does_not_chatter_where_nothing_adds_up(tmp_path):
+    pl.DataFrame(rows(600, seed=3)).write_csv(tmp_path / "untimed.csv")
+    options = ValveOptions(given=["load"], classes=ClassOptions(baseline=True))
+    train_valve([tmp_path / "untimed.csv"], tmp_path / "m", options)
+    model = build(tmp_path / "m", tmp_path / "m.vwb").model
+    bench = Bench(ASSET.replace('"t"', '"t", max_age = 6000'), model, tick_s=300)
+    bench.feed(rows(1000, np.linspace(0, 3.3, 1000)), 1800)
+    assert len(told(bench)) <= 9 and told(bench)[-1] == ("unfamiliar", "medium", "sink_c")
+
+
 def test_one_wild_row_raises_nothing_above_medium(bench):
     bench.feed(rows(1, 40) + rows(20), PACE_S)
     assert [severity for _, severity, _ in told(bench)] == ["medium", "cleared"]
