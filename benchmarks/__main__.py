@@ -11,6 +11,7 @@ TIMING = {
     "pump_speed": [],
     "sources": [],
     "gateway": ["--million"],
+    "scada": [],
     "faults": [],
     "nuisance": [],
     "console": [],
@@ -18,8 +19,11 @@ TIMING = {
 }
 ON_PUBLIC_DATA = (
     "valve_cost",
+    "valve_baseline",
     "pump_accuracy",
+    "pump_baseline",
     "findings",
+    "replay",
     "field_loop",
     "valve_study",
     "pump_study",

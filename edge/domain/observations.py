@@ -12,6 +12,7 @@ from edge.domain.channels import Channel
 
 T = TypeVar("T")
 MAX_COLUMNS = 2000
+FASTEST_RPM = 1e6
 
 
 class InputType(StrEnum):
@@ -26,6 +27,7 @@ class OperatingPoint:
     """What the machine is asked to do, which explains its input and is never its fault."""
 
     speed_rpm: float | None = None
+    changing_rpm: tuple[float, float] | None = None  # its least and most of late, unless steady
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Samples:
     values: NDArray[np.float32]  # (n, channels) in the channels' units
     at: float  # when the last sample arrived, on the monotonic clock
     channels: tuple[Channel, ...] | None = None  # where the device tells more than the config
+    speed_rpm: float | None = None  # likewise
+    sparseness: float = 1.0  # the time that each second of a snapshot speaks for
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from edge.basics.clock import Clock
 from edge.basics.records import Record
 from edge.config.asset import AlarmTiming
 from edge.domain.messages import SEVERITIES, ActiveAlarm, AlarmKind, Severity
-from edge.domain.symptoms import Finding, names_a_part
+from edge.domain.symptoms import Finding, names_a_part, steady
 
 INSTRUMENT_ALARMS = ("sensor_fault", "stale", "journal", "model", "run_signal")
 _AT_ONCE = ("journal", "model")
@@ -180,7 +180,7 @@ class Alarms:
         kind: AlarmKind = "instrument" if name in INSTRUMENT_ALARMS else "machine"
         timer, rank = self._timers[name], _key(cause)[0]
         timer.waiting = {key: entry for key, entry in timer.waiting.items() if key[0] > rank}
-        timer.displaced_s = 0.0
+        timer.displaced_s, before = 0.0, self.active.get(name)
         self._set(
             name,
             ActiveAlarm(
@@ -193,6 +193,7 @@ class Alarms:
                 where=cause.where,
                 deviation=cause.deviation,
                 since=self._clock.text(now),
+                first_raised=(before.first_raised or before.since) if before else None,
             ),
         )
 
@@ -214,7 +215,7 @@ def _key(cause: Cause | ActiveAlarm) -> _Key:
     rank = SEVERITIES.index(cause.severity)
     if cause.predicted:  # its class says more than which level has moved
         return rank, cause.detail, cause.finding if names_a_part(cause.finding) else None
-    return rank, cause.where, cause.finding
+    return rank, cause.where, steady(cause.finding)
 
 
 def _news(alarm: ActiveAlarm) -> tuple[str, str, str]:

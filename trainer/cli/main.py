@@ -4,7 +4,7 @@ import click
 
 from edge import __version__
 from edge.errors import PlainErrors
-from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, replay, valve
+from trainer.cli import analyse, bundles, console, demo, field, inspect, pump, replay, report, valve
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,11 +32,13 @@ for command in (
     bundles.predict,
     bundles.evaluate,
     replay.replay,
+    report.report,
     field.pull,
     field.capture,
     field.retrain,
     field.deploy,
     field.rollback,
+    field.shelve,
     console.console,
 ):
     main.add_command(command)

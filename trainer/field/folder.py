@@ -63,6 +63,7 @@ class Pulled(Record):
         return f"event-{self.event}"  # a spreadsheet would take a bare 12e345 for a number
 
     def manifest_cells(self) -> dict[str, str]:
+        speed = {"speed_rpm": f"{self.info.speed_rpm:.0f}"} if self.info.speed_rpm else {}
         return {
             "label": "",
             "group": self.group,
@@ -70,6 +71,7 @@ class Pulled(Record):
             "reason": self.info.reason,
             "diagnosis": self.state if self.info.diagnosis else "",
             "judged": self.info.judged or "",
+            **speed,
         }
 
 
@@ -169,6 +171,14 @@ class FieldFolder:
             self.mark_format()
         else:
             require_format(json.loads(marker.read_bytes())["format"], FIELD_FORMAT, path)
+
+    @classmethod
+    def existing(cls, path: Path) -> "FieldFolder":
+        """For reading, which must not make a field folder of any other."""
+        if not (path / _FORMAT_FILE).is_file():
+            remedy = "name the one that pull or replay was given as --out"
+            raise ValvewatchError(f"{path} is no field folder: it has no {_FORMAT_FILE}; {remedy}")
+        return cls(path)
 
     def mark_format(self) -> None:
         """Call before adding captures. Those of version 1 stay as they are, beside the new."""

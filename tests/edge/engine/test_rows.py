@@ -37,6 +37,55 @@ def test_a_limit_has_on_delay_hysteresis_and_off_delay():
         assert bench.alarms == expected
 
 
+LEVELS = f"""{ONE}limits.t = [
+  {{ high = 90, severity = "critical" }},
+  {{ high = 80, low = 5, severity = "low" }},
+]"""
+
+
+def test_one_alarm_climbs_and_descends_a_limits_levels_each_with_its_own_deadband():
+    bench, told = Bench(LEVELS), []
+    for value, seconds, news in [
+        (88, 6, [("raised", "low")]),
+        (95, 1, []),
+        (88, 30, []),
+        (95, 6, [("raised", "critical")]),
+        (86, 60, []),
+        (84, 14, []),
+        (84, 2, [("raised", "low")]),
+        (77, 60, []),
+        (70, 16, [("cleared", "low")]),
+    ]:
+        bench.rows({"t": value}, seconds)
+        told += news
+        assert [(alarm.event, alarm.severity) for alarm in bench.on("alarm")] == told
+    assert {alarm.alarm for alarm in bench.on("alarm")} == {"limit:t:high"}
+
+
+def test_a_graver_level_never_delays_what_a_milder_raises_at_once():
+    bench = Bench(LEVELS)
+    bench.rows({"t": 250}, 2)  # three times the one, and not the other
+    assert bench.active["limit:t:high"].severity == "low"
+    bench.rows({"t": 250}, 6)
+    assert bench.active["limit:t:high"].severity == "critical"
+
+
+def test_old_rows_ease_no_level():
+    bench = Bench(LEVELS)
+    bench.rows({"t": 95}, 6)
+    bench.rows({"t": 82, "time": "2001-01-01T00:00:00Z"}, 60)
+    assert bench.active["limit:t:high"].severity == "critical"
+
+
+def test_a_shelf_covers_an_outage_of_90_days_and_restarts_in_it():
+    bench = Bench(HOT)
+    bench.engine.reporter.shelve(90 * 86400, "outage", None, bench.now)
+    for down_days, raised in [(89, []), (2, [RAISED])]:
+        bench = bench.restarted(down_s=down_days * 86400)
+        bench.rows({"t": 90}, 6)
+        assert bench.alarms == raised
+
+
 def test_a_condition_that_comes_and_goes_still_alarms_once():
     bench = Bench(HOT)
     for _ in range(30):
@@ -88,10 +137,10 @@ def test_a_shelf_is_visible_and_expires_on_time_whatever_the_wall_clock_does(jum
 
 def test_a_clock_set_back_over_a_restart_does_not_lengthen_a_shelf():
     before = Bench(HOT)
-    before.engine.reporter.shelve(60, "", "local", before.now)
+    before.engine.reporter.shelve(60, "cleaning", "local", before.now)
     after = before.restarted(down_s=-1e8)
     after.rows({"t": 90}, 50)
-    assert after.alarms == []
+    assert (after.alarms, after.engine.reporter.shelf.reason) == ([], "cleaning")
     after.rows({"t": 90}, 12)
     assert after.alarms == [RAISED]
 
@@ -108,6 +157,8 @@ def test_a_worse_fault_is_raised_again_and_the_hmi_shows_it_until_it_clears(mode
     bench.feed(rows_called("attention", model)[:25])
     for state in ("severe", "normal"):
         bench.rows(row_called(state, model), 7)
+    first, *later = bench.on("alarm")
+    assert (first.first_raised, {a.first_raised for a in later}) == (None, {first.since})
     assert [(a.event, a.detail) for a in bench.on("alarm")] == [
         ("raised", "attention"),
         ("raised", "severe"),
