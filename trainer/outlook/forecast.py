@@ -38,7 +38,7 @@ class Kind(Enum):
     VALUE = wear.Priors(seasons=(0.6, 0.25, 0.15), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
     # Load and weather have been allowed for.
     RESIDUAL = wear.Priors(seasons=(0.82, 0.15, 0.03), wear=(0.48, 0.24, 0, 0.28), uneven=0.15)
-    # An amplitude that grows steadily is a logarithm in dB. Bearings spall by fits, and smooth over.
+    # An amplitude that grows steadily is a logarithm in dB. Bearings spall by fits.
     DECIBELS = wear.Priors(seasons=(0.82, 0.15, 0.03), wear=(0.3, 0.15, 0.4, 0.15), uneven=0.5)
 
 
@@ -122,11 +122,7 @@ def _has_come_far(blocks: Doubles, limits: Sequence[float]) -> bool:
 
 
 def _rising(
-    time_s: Doubles,
-    values: Doubles,
-    conditions: Doubles,
-    levels: Sequence[Level],
-    kind: Kind,
+    time_s: Doubles, values: Doubles, conditions: Doubles, levels: Sequence[Level], kind: Kind
 ) -> Forecast | NoForecast:
     """For values that were mirrored if `levels` are low ones, which come nearest first."""
     sign = 1 if levels[0].is_high else -1
@@ -146,7 +142,7 @@ def _rising(
     if blocks[-3:].mean() <= quantile(blocks[: len(blocks) // 2], 0.85):  # it has been here before
         return NoForecast.NO_TREND
 
-    way = limits[limits > max(now, min(start, now))][0] - min(start, now)
+    way = limits[limits > now][0] - min(start, now)
     futures = wear.futures(
         (time_s - now_s) / span_s,
         (values - start) / way,

@@ -103,7 +103,7 @@ def _followed(history: History) -> Iterable[_Followed]:
     values, residuals = measured(VALUE), measured(RESIDUAL)
     # A given column is one without a residual. With none, the season shows in the residuals.
     given = [own for name, own in values.items() if name not in residuals]
-    of_residuals = Kind.RESIDUAL if given or not residuals else Kind.VALUE
+    of_residuals = Kind.RESIDUAL if given and residuals else Kind.VALUE
     for (subject, measure), course in history.courses.items():
         if not (course.quantity.levels and _is_current(course)):
             continue

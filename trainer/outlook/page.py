@@ -110,7 +110,7 @@ def _are_gaps(time_s: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def _dates(time_s: ArrayLike) -> NDArray[np.float64]:
     """Days since 1970, as matplotlib counts them."""
-    return np.asarray(time_s, float) / DAY_S
+    return np.asarray(np.divide(time_s, DAY_S))
 
 
 @plot
