@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.field.folder import FieldFolder
 from trainer.outlook.cleaning import Doubles, firsts, means
 from trainer.outlook.forecast import NoForecast
-from trainer.outlook.history import Course, Event, History, read_history, title
+from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.outlooks import Outlook, outlooks
 from trainer.outlook.wording import SEVERITY_NAMES
 
@@ -43,14 +42,6 @@ class Standing:
         reached_s = self.outlook.forecast.likely_s if self.outlook else math.inf
         is_past = self.no_forecast is NoForecast.PAST_LIMITS
         return -self.severity, is_instrument, not is_past, reached_s, -self.growth
-
-
-def rank(field: FieldFolder, to_s: float = math.inf) -> list[Standing]:
-    """Every asset as it stood at the Unix time `to_s`, the most urgent first."""
-    return ranked(
-        standing(address, name, read_history(field.asset(address, name), to_s))
-        for address, name in field.assets()
-    )
 
 
 def ranked(standings: Iterable[Standing]) -> list[Standing]:

@@ -39,6 +39,8 @@ _RUN_IN_PRIOR, _RUN_IN_LAGS = 0.1, np.array([[0.04], [0.15]])
 # thousands of healthy quantities, one is always having such a spell.
 _YOUNG_SPANS, _YOUNG_YEARS = 0.015, 3 / 365
 _FREE = 10.0  # the deviation of a coefficient about which nothing is known
+_MEDIAN_SQUARE = 0.455  # of a standard normal
+_LEAST_VARIANCE = 1e-7  # keeps the matrices invertible
 _KEPT_NOISES, _SPLIT_CELLS, _SPLITS = 16, 12, 4
 _DRAWS = 600  # the share of them within a range then errs by under 2%
 # Nine points spread over a unit square, no two in a row or a column.
@@ -239,7 +241,7 @@ def _noises(
     # The coefficients' priors are in the values' unit, so each account is scaled to it roughly.
     bends = np.diff(np.eye(len(binned)), 2, axis=0)
     expected = np.einsum("nib,ib->ni", bends @ covariance, bends)
-    scale = np.median((bends @ binned) ** 2 / expected, axis=1) / 0.455 + 1e-8
+    scale = np.median((bends @ binned) ** 2 / expected, axis=1) / _MEDIAN_SQUARE + _LEAST_VARIANCE
     covariance *= scale[:, None, None]
     inverse = np.linalg.inv(covariance)
     log_weight = np.log(prior) - np.linalg.slogdet(covariance)[1] / 2
@@ -253,7 +255,10 @@ def _noises(
     log_weight = log_weight - np.linalg.slogdet(information)[1] / 2
     prior = np.append(np.multiply(priors.seasons, 1 - _RUN_IN_PRIOR), _RUN_IN_PRIOR)
     log_weight += (np.log(prior) - np.log(deviations).sum(axis=1))[:, None]
-    parts = (inverse - weighted.swapaxes(1, 2) @ gain, log_weight, gain, posterior)
+    # Joseph's form stays positive for a history with no noise, where a difference would not.
+    left, shrunk = np.eye(len(binned)) - terms.T @ gain, gain / deviations[:, None, :, None]
+    precision = left.swapaxes(2, 3) @ inverse @ left + shrunk.swapaxes(2, 3) @ shrunk
+    parts = (precision, log_weight, gain, posterior)
     unevens = np.tile(uneven * scale, len(_BACKGROUNDS))
     return Noises._make([*map(np.concatenate, parts), unevens])
 

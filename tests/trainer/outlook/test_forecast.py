@@ -52,6 +52,10 @@ def test_the_band_follows_the_wear_and_meets_the_limit_at_the_dates():
         assert np.interp(time_s, band.time_s, edge) == pytest.approx(10, abs=0.02)
 
 
+def test_wear_with_no_noise_gets_its_date():
+    assert days_of(WEAR)[1] == pytest.approx(280, abs=0.5)
+
+
 def test_wear_that_speeds_up_is_not_taken_as_straight():
     found, day = days_of(10 * np.expm1(DAYS / 50) / np.expm1(230 / 50) + noise())
     assert day == pytest.approx(230, abs=3) and found.is_accelerating

@@ -15,7 +15,6 @@ from trainer import field_report
 from trainer.field.folder import FieldFolder
 from trainer.field.history import add_messages
 from trainer.field.hours import add_hours
-from trainer.outlook.ranking import rank
 
 HOURS = np.arange(100 * 24)  # from 1 January to 10 April 2026
 DAYS = HOURS / 24
@@ -67,6 +66,10 @@ def station(field):
     return field
 
 
+def rank(field):
+    return [own.standing for own in field_report(field.path).assets]
+
+
 def assets_of(valvewatch, *arguments):
     assets = json.loads(valvewatch("report", *arguments, "--json").stdout)["assets"]
     return {own["asset"]: own for own in assets}
@@ -79,9 +82,6 @@ def test_assets_rank_by_severity_and_then_by_growth(station):
     )
     assert ranked[0].reason == "temp is hot"
     assert ranked[3].reason == "no alarm yet, but temp residual is rising"
-    assert [own.standing.asset for own in field_report(station.path).assets] == [
-        own.asset for own in ranked
-    ]
 
 
 def test_json_has_the_dates_and_where_they_lie_against_the_outage(station, valvewatch):
