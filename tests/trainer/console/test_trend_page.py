@@ -18,7 +18,7 @@ from tests.trainer.console.pulled import (
     unix_ms,
 )
 from trainer.field.folder import FieldFolder
-from trainer.outlook.ranking import rank
+from trainer.outlook.report import field_report
 
 
 def drag(page, start, stop):
@@ -40,7 +40,7 @@ def test_the_first_page_ranks_as_the_report_does_and_leads_to_the_forecast(page,
     cause = {"detail": MARKUP, "finding": Finding.OUTER_RACE, "where": "casing"}
     add_event(field.asset(GATEWAY, "c-alarmed"), 9, "raised", alarm="x", severity="low", **cause)
     add_event(field.asset(GATEWAY, "c-alarmed"), 8, "model", model="5e1f0c27a9d3", detail="")
-    order = [own.asset for own in rank(field)]
+    order = [own.name for own in field_report(field.path).assets]
     assert order == ["c-alarmed", "d-fast", "b-slow", "a-flat"]
     (damaged := field.asset(GATEWAY, "a-damaged").path / "history/hours").mkdir(parents=True)
     (damaged / "2026.parquet").write_text("not Parquet")
