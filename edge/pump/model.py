@@ -8,6 +8,7 @@ from edge.basics.records import Record
 from edge.domain.channels import Channel
 from edge.domain.decision import Verdict
 from edge.domain.observations import Observation
+from edge.machinery.machine import Machine
 from edge.models.protocol import Model
 from edge.pump.arrays import Floats
 
@@ -18,13 +19,14 @@ _CRAWLING = 0.1  # of the usual speed: a reading this low is the noise of a shaf
 
 
 class Signal(Record):
-    """The samples that a model takes."""
+    """The samples that a model takes, and the machine that they are of."""
 
     rate_hz: float = Field(gt=0)
     window: int = Field(ge=SHORTEST_WINDOW)
     channels: tuple[Channel, ...] = Field(min_length=1)
     positions: tuple[int, ...]  # where the channels stood in the training files,
     among: int  # which had this many
+    machine: Machine = Machine()
 
     @property
     def channel_names(self) -> list[str]:

@@ -39,6 +39,7 @@ class VibrationStream:
     """One source's path from samples to verdicts, for the gateway and `predict` alike.
 
     Samples wait at the source's rate and in its units, so a change of model loses none.
+    With no stated speed the machine's nominal one is taken, unless the `speed_varies`.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class VibrationStream:
         rate_hz: float,
         channels: Sequence[Channel],
         speed_rpm: float | None = None,
+        speed_varies: bool = False,
     ):
         if not LOWEST_RATE_HZ <= rate_hz < math.inf:
             raise ValvewatchError(
@@ -57,6 +59,7 @@ class VibrationStream:
         self.channels = tuple(channels)
         self._full_scales = [channel.full_scale for channel in channels]
         self.speed_rpm = speed_rpm  # as stated, for the windows to come
+        self._speed_varies = speed_varies
         self._speed = SpeedTracker(rate_hz)
         self._meter = Meter(rate_hz, channels)
         self._second = math.ceil(rate_hz)
@@ -66,6 +69,12 @@ class VibrationStream:
     @property
     def window_s(self) -> float:
         return self._length / self.rate_hz
+
+    @property
+    def _stated_rpm(self) -> float | None:
+        if self.speed_rpm is None and self.model and not self._speed_varies:
+            return self.model.spec.machine.speed_rpm
+        return self.speed_rpm
 
     def reset(self) -> None:
         """Forget the samples so far, after a gap."""
@@ -122,7 +131,7 @@ class VibrationStream:
         defects = find_defects(window, self._full_scales)
         centred = centre(window)
         point = self._speed.take(
-            centred if self._as_it_comes else centred[self._rows], self.speed_rpm
+            centred if self._as_it_comes else centred[self._rows], self._stated_rpm
         )
         floors = self._measure(window, centred, defects, point.speed_rpm)
         measures = [{} if defect else own for own, defect in zip(floors, defects, strict=True)]

@@ -42,6 +42,7 @@ def simulate_pump(
 @click.command()
 @click.argument("manifest", type=FILE)
 @train_options
+@click.option("--machine", type=FILE, help="Its speed, vanes and bearings, in TOML.")
 @click.option(
     "--rate",
     "rate_hz",
@@ -60,15 +61,18 @@ def simulate_pump(
     help="Kinds of member: mlp, cnn, lstm, gru.",
 )
 @read_options
-def train_pump(manifest: Path, out: Path, asset: str | None, **given: Any) -> None:
+def train_pump(
+    manifest: Path, out: Path, asset: str | None, machine: Path | None, **given: Any
+) -> None:
     """Fit the ensemble, or a baseline, to the recordings that MANIFEST lists."""
     from codegen.modeldir import REPORT_FILE
+    from edge.machinery.machine import Machine, read_machine
     from trainer.pump.options import PumpOptions
     from trainer.pump.training import train_pump as train
     from trainer.readers import read_manifest
     from trainer.report.subject import field_assets
 
-    options = PumpOptions(**given)
+    options = PumpOptions(machine=read_machine(machine) if machine else Machine(), **given)
     entries = read_manifest(manifest, options.reading)
     results = train(entries, out, options, asset=asset or field_assets([manifest]))
     click.echo(results.summary())

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from edge.errors import ValvewatchError
+from edge.machinery.machine import Machine
 from edge.pump.model import SHORTEST_WINDOW
 from trainer.options import TrainOptions
 
@@ -11,6 +12,7 @@ KINDS = ("mlp", "cnn", "lstm", "gru")
 
 class PumpOptions(TrainOptions):
     members: tuple[str, ...] = KINDS[:3]
+    machine: Machine = Machine()  # its speed is that of each recording that states none
     # The spec stores what came of these.
     rate_hz: float | None = Field(default=None, exclude=True)  # by default the recordings' lowest
     window: int | None = Field(default=None, exclude=True)  # samples at that rate

@@ -77,7 +77,12 @@ def choose_signal(
             )
     window = options.window or _default_window(sources, rate_hz)
     return Signal(
-        rate_hz=rate_hz, window=window, channels=channels, positions=tuple(positions), among=among
+        rate_hz=rate_hz,
+        window=window,
+        channels=channels,
+        positions=tuple(positions),
+        among=among,
+        machine=options.machine,
     )
 
 

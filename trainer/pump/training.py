@@ -97,7 +97,7 @@ def _open(
             label=classes.names[label],
             group=entry.group,
             event=are_events or entry.reason is not None,
-            speed_rpm=entry.speed_rpm,
+            speed_rpm=entry.speed_rpm or options.machine.speed_rpm,
         )
         sources.append(LabelledRecording(recording, origin, chosen=bool(entry.channels)))
         notes += [note.replace(str(recording.path), name) for note in recording.notes()]
