@@ -157,7 +157,8 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self, model: VibrationModel | None, running: VibrationStream | None
     ) -> VibrationStream:
         if running is None:
-            return VibrationStream(model, self.rate_hz, self.channels)
+            is_live = isinstance(self.config.speed_rpm, str)
+            return VibrationStream(model, self.rate_hz, self.channels, speed_varies=is_live)
         running.swap(model)
         return running
 
