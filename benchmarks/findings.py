@@ -14,12 +14,12 @@ import numpy as np
 import soundfile
 
 from benchmarks.measure import print_table
+from edge.basics.arrays import resample
 from edge.domain.channels import Channel
 from edge.domain.symptoms import Finding, Symptom
 from edge.machinery.baseline import Baseline, fit_baseline
 from edge.machinery.machine import Machine, read_machine
 from edge.machinery.watch import Watch
-from edge.pump.resample import resample
 from tests.edge.machinery.rig import Rig
 from trainer.analysis.recording import analyse
 from trainer.pump import simulator as pump

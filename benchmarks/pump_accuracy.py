@@ -15,12 +15,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from benchmarks.measure import print_table
 from benchmarks.pump_peers import PEERS, WINDOW
 from codegen.build import build
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling
 from edge.ensemble.model import EnsembleModel
 from edge.ensemble.spec import GRAPH_FILE, SCALING_FILE
-from edge.pump.arrays import Floats, Indices
 from trainer.classes import ClassOptions, class_indices, resolve_classes
 from trainer.inference import predict
 from trainer.metrics import score

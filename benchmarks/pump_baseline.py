@@ -19,8 +19,8 @@ from scipy.signal import periodogram
 from sklearn.ensemble import IsolationForest
 
 from benchmarks.measure import VALVEWATCH, print_table, run_command
+from edge.basics.arrays import Floats, Indices
 from edge.domain.symptoms import MEDIUM
-from edge.pump.arrays import Floats, Indices
 from trainer.progress import say
 from trainer.readers import read_manifest
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.pump.arrays import Floats, Indices
+from edge.basics.arrays import Floats, Indices
 
 WINDOW, CHANNELS, CLASSES = 2380, 4, 4
 Peer = Callable[[Floats, Indices, Floats], Indices]

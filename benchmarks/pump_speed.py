@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from benchmarks.measure import VALVEWATCH, best_seconds, print_table, run_command
 from benchmarks.pump_peers import paper_graphs
 from codegen.build import build
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 from edge.pump.stream import PAPER_WINDOW_S, VibrationStream
 from trainer.pump import simulator
 

@@ -17,9 +17,9 @@ import soundfile
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.measure import print_table
+from edge.basics.arrays import Floats, Indices
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import softmax
-from edge.pump.arrays import Floats, Indices
 from trainer.classes import ClassOptions, resolve_classes
 from trainer.metrics import Scores, score
 from trainer.pump.coach import Coach, Experience, combine

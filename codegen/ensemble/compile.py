@@ -12,13 +12,13 @@ from codegen.ensemble.gate import CHECK_WINDOWS, LEAST_AGREEMENT, agreement, dis
 from codegen.ensemble.store import ENSEMBLE_FILE, random_places, read_store
 from codegen.modeldir import Recipe, read_arrays, read_recipe
 from codegen.packing import Contents, npz_bytes
+from edge.basics.arrays import Floats
 from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
 from edge.ensemble.model import known_distance
 from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 from edge.pump.measures import centre
 
 _CALIBRATION_WINDOWS = 300

@@ -5,8 +5,8 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Floats
 from edge.domain.decision import cheapest
-from edge.pump.arrays import Floats
 
 CHECK_WINDOWS = 1200
 LEAST_AGREEMENT = 0.99

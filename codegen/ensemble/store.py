@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from codegen.modeldir import DATA_FILE, DATA_INDEX_FILE, SPEC_FILE, read_arrays, read_record
+from edge.basics.arrays import Floats, Indices
 from edge.basics.records import Record
 from edge.ensemble.spec import EnsembleSpec
-from edge.pump.arrays import Floats, Indices
 
 ENSEMBLE_FILE = "ensemble.keras"
 

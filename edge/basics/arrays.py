@@ -1,4 +1,4 @@
-"""Arrays of samples, and their padding for a fast FFT."""
+"""Arrays of samples, their padding for a fast FFT, and rate conversion."""
 
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Bins: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+Indices: TypeAlias = NDArray[np.intp]
 
 
 @lru_cache(maxsize=64)
@@ -25,3 +26,16 @@ def padded(signal: NDArray[Any], length: int) -> NDArray[Any]:
     longer = np.zeros((*signal.shape[:-1], length), signal.dtype)
     longer[..., : signal.shape[-1]] = signal
     return longer
+
+
+def resample(signal: Floats, length: int) -> Floats:
+    """(..., n) -> (..., length) over the same time. Everything above the new Nyquist is dropped.
+
+    The transform takes the signal as periodic, so its ends ring unless they are tapered. But
+    no filter state has to survive a gap, and the result cannot depend on how blocks were cut.
+    """
+    n = signal.shape[-1]
+    if n == length:
+        return signal
+    kept = np.fft.rfft(signal, norm="forward")[..., : (min(n, length) + 1) // 2]
+    return np.asarray(np.fft.irfft(kept, length, norm="forward"), np.float32)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 
 LEAST_FROZEN_S = 120.0
 _TIMES_LONGEST = 10  # of a column's longest still run in training

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 from edge.pump.measures import dot
 
 # A window may be called normal only if it is like the healthy data; a fault, like any data.

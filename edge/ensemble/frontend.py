@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pump.arrays import Bins, Floats, Indices
+from edge.basics.arrays import Bins, Floats, Indices, fast_length, padded, resample
 from edge.pump.bands import Bands
 from edge.pump.measures import centre, dot, mean
 from edge.pump.model import Signal
-from edge.pump.resample import fast_length, padded, resample
 
 FRAMES = 12  # an envelope's length is a multiple of this, for the recurrent members
 _USABLE_BAND = 0.9  # of Nyquist; above it, converters' anti-alias filters differ

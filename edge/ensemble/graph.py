@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edge.basics.arrays import Floats
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 
 FEATURE_LIMIT = 6.0  # deviations; the same in training, so that int8 saturates where float does
 _LEVELS = np.r_[0:128, -128:0]  # in this order, an int8 is its own index

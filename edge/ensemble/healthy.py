@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from edge.basics.arrays import Floats
 from edge.domain.observations import OperatingPoint
 from edge.domain.symptoms import HIGH, LOW, Symptom, Unlearned
 from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
-from edge.pump.arrays import Floats
 from edge.pump.bands import BANDS
 from edge.pump.expected import STEPS_DB, ExpectedLevels, band_name, graded
 from edge.pump.speed import SAME_SPEED

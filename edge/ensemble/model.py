@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from edge.basics.arrays import Floats
 from edge.bundles.bundle import Bundle
 from edge.domain.decision import NO_CLASS, Quality, Verdict, cheapest
 from edge.domain.evidence import Distance, Evidence, MemberVote
@@ -21,7 +22,6 @@ from edge.ensemble.spec import (
     EnsembleSpec,
 )
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 from edge.pump.expected import STEPS_DB
 from edge.pump.measures import centre
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 from edge.pump.measures import VELOCITY_BAND_HZ, line_reach_hz
 
 BANDS = 6  # narrower ones move by 6 dB with load and mounting alone

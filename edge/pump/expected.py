@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Floats
 from edge.domain.observations import OperatingPoint
 from edge.domain.symptoms import LOW, MEDIUM, Finding, Symptom, grades, names_a_part
-from edge.pump.arrays import Floats
 from edge.pump.bands import BANDS, ORDERS
 
 STEPS_DB = (6.0, 12.0, 18.0)  # the least rises that are medium, high and critical

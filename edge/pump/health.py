@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 
 CLIPPED_SHARE = 0.005
 _FLAT_PIECES = 8  # a constant eighth of a window is a dropout

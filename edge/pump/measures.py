@@ -7,9 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from edge.basics.arrays import Floats, fast_length, padded
 from edge.domain.channels import Channel, unit_factor
-from edge.pump.arrays import Floats
-from edge.pump.resample import fast_length, padded
 
 VELOCITY_BAND_HZ = (10.0, 1000.0)
 ZONE_LIMITS_MM_S = (2.5, 4.0, 6.6)  # ISO 10816-7, category I, up to 200 kW

@@ -4,13 +4,13 @@ from typing import Protocol, runtime_checkable
 
 from pydantic import Field
 
+from edge.basics.arrays import Floats
 from edge.basics.records import Record
 from edge.domain.channels import Channel
 from edge.domain.decision import Verdict
 from edge.domain.observations import Observation
 from edge.machinery.machine import Machine
 from edge.models.protocol import Model
-from edge.pump.arrays import Floats
 
 SHORTEST_WINDOW = 256
 STOPPED_SHARE = 0.2  # of the lowest running level, on every channel

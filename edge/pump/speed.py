@@ -3,9 +3,9 @@
 import math
 from collections import deque
 
+from edge.basics.arrays import Floats
 from edge.domain.observations import OperatingPoint
 from edge.machinery.speed import shown_speed_rpm
-from edge.pump.arrays import Floats
 
 SAME_SPEED = 1.03  # an induction motor slips by about this much
 LONGEST_WAIT_S = 60.0  # for a steady speed; a drive's ramp is shorter

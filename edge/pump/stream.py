@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge.basics.arrays import Floats
 from edge.domain.channels import Channel
 from edge.domain.decision import Quality, Verdict
 from edge.domain.evidence import ChannelEvidence
 from edge.domain.observations import Observation
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 from edge.pump.health import IMPACT_KURTOSIS, Defect, find_defects, has_impacts
 from edge.pump.measures import Meter, centre, velocity_band_hz, zone
 from edge.pump.model import STOPPED_SHARE, VibrationModel, quieter_at

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 
 Batch: TypeAlias = tuple[Floats, Floats]
 # The third argument is how many deviations one decibel is.

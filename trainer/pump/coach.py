@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codegen.ensemble.framework import keras, tf
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import cheapest
 from edge.ensemble.graph import softmax
-from edge.pump.arrays import Floats, Indices
 from trainer.pump.examples import balanced_batches
 from trainer.pump.learner import Learner, Weights, one_cycle, predictor
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes, cheapest
-from edge.pump.arrays import Floats, Indices
 from trainer.metrics import score
 from trainer.pump.coach import Coach, Experience, Policy, combine
 from trainer.significance import gain

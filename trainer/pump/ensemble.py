@@ -8,10 +8,10 @@ import numpy as np
 
 from codegen.ensemble.framework import keras
 from codegen.ensemble.store import random_places
+from edge.basics.arrays import Floats
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Scaling
-from edge.pump.arrays import Floats
 from trainer.progress import progress
 from trainer.pump.coach import Coach, Experience, Policy, combine, state_of
 from trainer.pump.coaching import (

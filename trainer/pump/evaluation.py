@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import NO_CLASS, Classes, cheapest
 from edge.ensemble.graph import softmax
-from edge.pump.arrays import Floats, Indices
 from trainer.calibration import fit_calibration
 from trainer.metrics import held_out_score
 from trainer.pump.coach import combine

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd, Place
 from edge.ensemble.graph import Scaling
-from edge.pump.arrays import Floats, Indices
 from trainer.pump.windows import Windows
 
 

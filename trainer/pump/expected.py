@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from edge.basics.arrays import Floats, Indices
 from edge.domain.channels import Channel, unit_factor
-from edge.pump.arrays import Floats, Indices
 from edge.pump.bands import BANDS, ORDERS, Bands
 from edge.pump.expected import STEPS_DB, ExpectedLevels
 from edge.pump.measures import VELOCITY_BAND_HZ

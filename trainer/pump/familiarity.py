@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Floats, Indices
 from edge.ensemble.familiarity import BandFamiliarity
-from edge.pump.arrays import Floats, Indices
 from trainer.familiarity import LIMIT_FOLDS, LIMIT_QUANTILE, held_out_distances, whitening
 
 LEAST_WINDOWS = 3

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Floats, Indices
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.healthy import Healthy, Reference
-from edge.pump.arrays import Floats, Indices
 from edge.pump.model import Signal
 from edge.pump.speed import SAME_SPEED
 from trainer.pump.expected import LearnedSpeed, tabulate

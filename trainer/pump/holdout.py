@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.fft import irfft, rfft, rfftfreq
 from scipy.signal.windows import tukey
 
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import NO_CLASS, Classes, Quality
 from edge.domain.observations import OperatingPoint
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.healthy import Comparison, Healthy
-from edge.pump.arrays import Floats, Indices
 from edge.pump.model import Signal
 from trainer.folds import ALWAYS_TRAINS
 from trainer.outcome import Outcome

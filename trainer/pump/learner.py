@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.ensemble.framework import keras, tf
-from edge.pump.arrays import Floats
+from edge.basics.arrays import Floats
 
 Weights = list[Floats]
 

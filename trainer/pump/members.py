@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from codegen.ensemble.framework import tf
+from edge.basics.arrays import Floats, Indices
 from edge.ensemble.frontend import Place
 from edge.ensemble.graph import FEATURE_LIMIT, Scaling
-from edge.pump.arrays import Floats, Indices
 from trainer.pump.augment import Batch
 from trainer.pump.designs import Design, build_net
 from trainer.pump.examples import balanced_batches, join_views, split_views

@@ -10,13 +10,12 @@ import numpy as np
 from scipy.fft import prev_fast_len
 
 from codegen.ensemble.store import Origin, RunningStretch
+from edge.basics.arrays import Floats, resample
 from edge.basics.names import fold
 from edge.domain.channels import Channel, choose_channels
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 from edge.pump.health import Defect, find_defects
 from edge.pump.model import SHORTEST_WINDOW, Signal, quieter_at
-from edge.pump.resample import resample
 from edge.pump.stream import LOWEST_RATE_HZ, PAPER_WINDOW_S
 from edge.pump.wiring import match_channels, require_rate, unit_gains
 from trainer.pump.options import PumpOptions

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats
 from edge.domain.channels import Channel
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.spec import EnsembleSpec
-from edge.pump.arrays import Floats
 from edge.pump.expected import STEPS_DB
 from edge.pump.measures import zone
 from trainer.pump.holdout import RISES_DB

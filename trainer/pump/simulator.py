@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 import soundfile
 
+from edge.basics.arrays import Floats
 from edge.basics.files import new_directory
 from edge.domain.channels import Channel
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
 
 RATE_HZ = 2000
 SPEED_RPM = 1450.0

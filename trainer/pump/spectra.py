@@ -9,8 +9,8 @@ from scipy.ndimage import median_filter
 from scipy.signal import find_peaks, periodogram
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats
 from edge.domain.channels import unit_factor
-from edge.pump.arrays import Floats
 from edge.pump.model import Signal
 from trainer.pump.windows import tile
 from trainer.sensitivity import evenly_spaced

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from codegen.ensemble.store import RunningStretch
-from edge.pump.arrays import Indices
+from edge.basics.arrays import Indices
 from trainer.folds import ALWAYS_TRAINS, assign_folds, lone_classes
 from trainer.pump.windows import tile
 

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
-from edge.pump.arrays import Floats, Indices
 from edge.pump.measures import ZONE_LIMITS_MM_S, Meter, centre, zone
 from edge.pump.model import Signal
 from edge.pump.speed import SpeedTracker

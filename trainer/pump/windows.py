@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
-from edge.pump.arrays import Floats, Indices
 from edge.pump.measures import centre
 from trainer.classes import class_indices
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from edge.basics.arrays import resample
 from edge.ensemble.frontend import FrontEnd
-from edge.pump.resample import resample
 
 
 def noise(*shape):
