@@ -170,7 +170,8 @@ def life(snapshots: Sequence[Case]) -> Iterator[tuple[object, ...]]:
     for case in (case for case in snapshots if case.speed_rpm):
         watch.gap()
         age_h = (datetime.fromisoformat(case.cells["time"]) - start).total_seconds() / 3600
-        for symptom in watch.feed(case.recording.read().T, case.speed_rpm or 0):
+        for sign in watch.feed(case.recording.read().T, case.speed_rpm):
+            symptom = sign.symptom
             hours.setdefault((symptom.finding, symptom.where), []).append(age_h)
     for (finding, where), seen in hours.items():
         yield finding, where, f"{seen[0]:.0f}", f"{seen[-1]:.0f}", len(seen)

@@ -17,7 +17,7 @@ from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
 from edge.ensemble.model import known_distance
-from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, SCALING_FILE
+from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, ORDERS_FILE, SCALING_FILE
 from edge.errors import ValvewatchError
 from edge.pump.measures import centre
 
@@ -31,6 +31,8 @@ def compile_model(model_dir: Path) -> Contents:
     spec, stretches = read_store(model_dir)
     front_end, rng = FrontEnd.of(spec), np.random.default_rng(0)
     files = {FAMILIARITY_FILE: (model_dir / FAMILIARITY_FILE).read_bytes()}
+    if (model_dir / ORDERS_FILE).exists():
+        files[ORDERS_FILE] = (model_dir / ORDERS_FILE).read_bytes()
     healthy = read_arrays(
         model_dir / FAMILIARITY_FILE, lambda **arrays: BandFamiliarity.from_arrays(arrays, HEALTHY)
     )

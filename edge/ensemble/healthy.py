@@ -14,7 +14,7 @@ from edge.domain.symptoms import HIGH, LOW, Symptom, Unlearned
 from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.pump.bands import BANDS
-from edge.pump.expected import STEPS_DB, ExpectedLevels, band_name, graded
+from edge.pump.expected import STEPS_DB, SURE_DB, ExpectedLevels, band_name, graded
 from edge.pump.speed import SAME_SPEED
 
 _SCOPES = HEALTHY, "other"
@@ -23,7 +23,6 @@ _STEEPEST = 8  # the power of an unbalance's acceleration goes with speed to thi
 _LINE_BANDS = 3  # to either side, over which a line moves and leaks
 _LINE_HEIGHT = 10 / _DB
 _SPEED_NOISE = 0.0005  # of its measurement, over which no line moves far
-_SURE_DB = 4.0  # a distance of 1 for a graded change; healthy wide bands stray by less
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Healthy:
             at = _at_speed(point, reference.ranges_rpm, departure.learned)
             deviation_db, symptoms = graded(departure, names, bands.edges_hz, at)
             symptoms = tuple(own for own in symptoms if own.severity >= HIGH or not coarse)
-            distance = float(largest_db) / _SURE_DB
+            distance = float(largest_db) / SURE_DB
         if not coarse:
             fine = self._fine(index, usable)
             offsets, size = self._offsets(fine, reference, power[kept], speed_rpm)

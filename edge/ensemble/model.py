@@ -1,5 +1,6 @@
 """An ensemble's bundle, ready to diagnose windows."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -18,11 +19,14 @@ from edge.ensemble.spec import (
     ANSWERS_FILE,
     FAMILIARITY_FILE,
     GRAPH_FILE,
+    ORDERS_FILE,
     SCALING_FILE,
     EnsembleSpec,
 )
 from edge.errors import ValvewatchError
+from edge.machinery.baseline import Baseline
 from edge.pump.expected import STEPS_DB
+from edge.pump.findings import tracked_findings
 from edge.pump.measures import centre
 
 # Runtimes and processors round int8 arithmetic differently, by up to a tenth in probability.
@@ -57,6 +61,11 @@ class EnsembleModel:
             levels = graded_levels(STEPS_DB)
             self.tracked = (Tracked(subject="", measure=DEVIATION, unit="dB", levels=levels),)
             self._healthy = Healthy.from_arrays(arrays, self._front_end, self.spec.channel_names)
+        self.orders = None
+        if ORDERS_FILE in bundle.members:
+            self.orders = Baseline.from_bytes(bundle.read(ORDERS_FILE))
+            self.tracked += tracked_findings(self.orders, self.spec.channel_names)
+        self._no_findings = (math.nan,) * (len(self.tracked) - 1)
         self._graph = None
         if not bundle.manifest.baseline:
             self._any = BandFamiliarity.from_arrays(arrays, ANY)
@@ -148,7 +157,9 @@ class EnsembleModel:
             self._ranked,
             found.coarse,
             # Against a generous guess, a deviation would bend the trend.
-            figures=(found.deviation,) if self.tracked and not found.coarse else (),
+            figures=(found.deviation, *self._no_findings)
+            if self.tracked and not found.coarse
+            else (),
         )
 
     def _classify(self, spectrum: Spectrum) -> tuple[list[float], tuple[MemberVote, ...] | None]:

@@ -5,6 +5,7 @@ from edge.pump.model import VibrationSpec
 GRAPH_FILE = "ensemble.tflite"
 SCALING_FILE = "scaling.npz"
 FAMILIARITY_FILE = "familiarity.npz"
+ORDERS_FILE = "orders.npz"  # absent if no healthy recording showed orders, and in version 1
 ANSWERS_FILE = "answers.npz"
 
 

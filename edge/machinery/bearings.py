@@ -47,10 +47,12 @@ def find_damage(
     return found
 
 
-def find_damage_without_speed(spectra: Spectra, machine: Machine) -> list[Damage]:
+def find_damage_without_speed(
+    spectra: Spectra, machine: Machine, healthy: Spectra | None = None
+) -> list[Damage]:
     """The strongest impacts, which are a bearing's if no shaft turns that fast."""
     found = []
-    for impacts in find_impacts(spectra, CLEAR_DEPTH)[:1]:
+    for impacts in find_impacts(spectra, CLEAR_DEPTH, healthy)[:1]:
         hz = impacts.order * spectra.speed_rpm / 60
         is_bearing = hz > _FASTEST_SHAFT_HZ and _is_own(impacts) and not machine.is_of_mains(hz)
         found.append(Damage(impacts, Finding.BEARING if is_bearing else None))

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.domain.channels import Channel, unit_factor
 from edge.domain.symptoms import MEDIUM, Finding, Symptom
-from edge.machinery.bearings import CLEAR_DEPTH, Damage, find_damage
+from edge.machinery.bearings import CLEAR_DEPTH, Damage, find_damage, find_damage_without_speed
 from edge.machinery.impacts import RISE_DB
 from edge.machinery.lines import TINY
 from edge.machinery.machine import Machine
@@ -21,6 +21,7 @@ _SHARE_OF_WHOLE = 0.1  # of the velocity's power; a smaller line may double and 
 # The lines needed, and the order from which the whole is taken. Integration blows up a sensor's
 # drift below the shaft's speed, and makes every higher harmonic small beside the first two.
 _SINGLE, _LOOSE = (1, 0.75), (3, 2.5)
+_LOOSE_FROM = 4.5  # lines that begin higher may be an inner race near 5x, with its sidebands
 
 # What was measured, and its usual causes.
 _TEXTS = {
@@ -50,6 +51,7 @@ class Sign:
     band: int | None  # of the envelope; None for the velocity spectrum
     orders: tuple[float, ...]
     margin: float  # times the least that is clear
+    rise_db: float | None  # over the baseline
     bearings: tuple[str, ...] = ()
 
 
@@ -62,6 +64,21 @@ def has_unit(channel: Channel) -> bool:
     return any(unit_factor(channel.unit, unit) for unit in ("m/s2", "mm/s"))
 
 
+def usual_causes(finding: Finding) -> str:
+    """The end of a symptom's text."""
+    return f"; usual causes: {_TEXTS[finding][1]}"
+
+
+def possible_findings(machine: Machine, has_speed: bool) -> list[Finding]:
+    if not has_speed:
+        return [Finding.BEARING]
+    parts = {fault.finding for fault in machine.faults()}
+    absent = {Finding.ROLLING_ELEMENT, Finding.CAGE} - parts  # sidebands may settle a race
+    absent |= set() if machine.vanes else {Finding.VANE_PASS}
+    absent |= set() if machine.line_hz else {Finding.ELECTRICAL}
+    return [finding for finding in _TEXTS if finding not in absent]
+
+
 def find_signs(
     spectra: Spectra,
     machine: Machine,
@@ -72,15 +89,17 @@ def find_signs(
     """What has risen over `healthy`, or with no baseline what is clear; the strongest first.
 
     Each is given once, on the channel that shows it most. A baseline that is not `is_near` this
-    speed only masks its own impacts.
+    speed only masks its own lines.
     """
     struck = [
-        damage_sign(damage, spectra, channels)
+        _damage_sign(damage, spectra, channels)
         for damage in find_damage(spectra, machine, healthy, is_near)
         if damage.finding
     ]
     # A damaged bearing raises the shaft's harmonics by itself, so they must then be clear too.
-    shaken = _of_tones(spectra, machine, channels, healthy if is_near and not struck else None)
+    shaken = _of_tones(
+        spectra, machine, channels, healthy, bool(healthy) and is_near and not struck
+    )
     kept = [s for s in shaken if not (struck and s.symptom.finding is Finding.LOOSENESS)]
     once: dict[tuple[Finding | None, tuple[str, ...]], Sign] = {}
     for sign in sorted(struck + kept, key=lambda sign: -sign.margin):
@@ -89,14 +108,21 @@ def find_signs(
     return list(once.values())
 
 
+def find_signs_without_speed(
+    spectra: Spectra, machine: Machine, channels: Sequence[Channel], healthy: Spectra | None = None
+) -> list[Sign]:
+    """At most `bearing`. The spectra's orders are of an arbitrary speed."""
+    found = find_damage_without_speed(spectra, machine, healthy)
+    return [_damage_sign(damage, spectra, channels) for damage in found if damage.finding]
+
+
 def _symptom(finding: Finding, where: str, measured: str, bearings: Sequence[str] = ()) -> Symptom:
-    subject, causes = _TEXTS[finding]
-    subject = subject.format(" or ".join(bearings) or "a bearing")
-    text = f"{subject}, on {where}: {measured}; usual causes: {causes}"
+    subject = _TEXTS[finding][0].format(" or ".join(bearings) or "a bearing")
+    text = f"{subject}, on {where}: {measured}{usual_causes(finding)}"
     return Symptom(severity=MEDIUM, finding=finding, where=where, text=text)
 
 
-def damage_sign(damage: Damage, spectra: Spectra, channels: Sequence[Channel]) -> Sign:
+def _damage_sign(damage: Damage, spectra: Spectra, channels: Sequence[Channel]) -> Sign:
     impacts, finding = damage.impacts, damage.finding or Finding.BEARING
     size = f"modulating by {min(impacts.depth, 1):.0%}"
     if impacts.rise_db is not None:
@@ -105,11 +131,17 @@ def damage_sign(damage: Damage, spectra: Spectra, channels: Sequence[Channel]) -
     symptom = _symptom(finding, channel_name(channels, impacts.row), measured, damage.bearings)
     orders = tuple(k * impacts.order for k in impacts.multiples)
     margin = impacts.depth / CLEAR_DEPTH
-    return Sign(symptom, impacts.row, impacts.band, orders, margin, damage.bearings)
+    return Sign(
+        symptom, impacts.row, impacts.band, orders, margin, impacts.rise_db, damage.bearings
+    )
 
 
 def _of_tones(
-    spectra: Spectra, machine: Machine, channels: Sequence[Channel], healthy: Spectra | None
+    spectra: Spectra,
+    machine: Machine,
+    channels: Sequence[Channel],
+    healthy: Spectra | None,
+    rise_suffices: bool,
 ) -> Iterator[Sign]:
     found = tones(spectra, machine)
     vanes = machine.vanes or 0
@@ -122,7 +154,7 @@ def _of_tones(
         Finding.ELECTRICAL: [found.twice_line],
     }
     for row, channel in enumerate(channels):
-        if not (healthy or has_unit(channel)):
+        if not (rise_suffices or has_unit(channel)):
             continue
         lift = _common_rise(spectra, healthy, row) if healthy else 1.0
         for finding, group in groups.items():
@@ -134,19 +166,22 @@ def _of_tones(
                 if size**2 > was**2 * lift * 10 ** (RISE_DB / 10) and not is_hum:
                     orders.append(order)
                     power, before = power + size**2, before + (was**2 if healthy else 0)
-            least = max(before * 10 ** (RISE_DB / 10), TINY) if healthy else CLEAR_MM_S**2
+            least = max(before * 10 ** (RISE_DB / 10), TINY if rise_suffices else CLEAR_MM_S**2)
             fewest, lowest = _LOOSE if finding is Finding.LOOSENESS else _SINGLE
             whole = band_velocity_mm_s(spectra, row, lowest, ORDERS[-1]) ** 2
             if len(orders) < fewest or power < max(least, _SHARE_OF_WHOLE * whole):
+                continue
+            if finding is Finding.LOOSENESS and orders[0] > _LOOSE_FROM:
                 continue
             ends = sorted({orders[0], orders[-1]})
             parts = [" to ".join(_hz(order, spectra) for order in ends)]
             if has_unit(channel):
                 parts.append(f"{math.sqrt(power):.1f} mm/s")
-            if healthy:
-                parts.append(f"up {10 * math.log10(power / max(before, TINY)):.0f} dB")
+            rise_db = 10 * math.log10(power / max(before, TINY)) if healthy else None
+            if rise_db is not None:
+                parts.append(f"up {rise_db:.0f} dB")
             symptom = _symptom(finding, channel_name(channels, row), ", ".join(parts))
-            yield Sign(symptom, row, None, tuple(orders), math.sqrt(power / least))
+            yield Sign(symptom, row, None, tuple(orders), math.sqrt(power / least), rise_db)
 
 
 def _common_rise(spectra: Spectra, healthy: Spectra, row: int) -> float:

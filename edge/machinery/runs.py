@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from edge.domain.channels import Channel
 from edge.machinery.spectra import (
     FEWEST_TURNS,
     TURNS,
+    USUAL_RPM,
     Band,
     Spectra,
     average,
@@ -18,6 +20,11 @@ from edge.machinery.spectra import (
     order_spectra,
 )
 from edge.machinery.speed import settle_speeds, shown_speed_rpm
+
+
+def grid_rpm(rate_hz: float, stated_rpm: float | None) -> float:
+    """The speed that orders are counted in: with none stated, an arbitrary one."""
+    return min(USUAL_RPM, rate_hz) if stated_rpm is None else stated_rpm
 
 
 def piece_length(rate_hz: float, speed_rpm: float, turns: float = TURNS) -> int:
@@ -45,16 +52,19 @@ def run_spectra(
     stated_rpm: float,
     channels: Sequence[Channel],
     bands: tuple[Band, ...] | None = None,
+    has_speed: bool = True,
 ) -> Spectra:
     """The average over one or more (channels, samples), each at its own measured speed.
 
-    `pieces` is called twice, and only one piece is held at a time.
+    `pieces` may be called twice, and only one piece is held at a time. Unless it `has_speed`,
+    the stated one is arbitrary and stands.
     """
-    shown = [shown_speed_rpm(piece, rate_hz, stated_rpm) for piece in pieces()]
-    speeds = settle_speeds(shown)
+    speeds = None
+    if has_speed:
+        speeds = settle_speeds([shown_speed_rpm(own, rate_hz, stated_rpm) for own in pieces()])
     bands = bands or envelope_bands(rate_hz, stated_rpm)
     spectra = average(
         order_spectra(piece, rate_hz, rpm, channels, bands)
-        for piece, rpm in zip(pieces(), speeds or [stated_rpm] * len(shown), strict=True)
+        for piece, rpm in zip(pieces(), speeds or repeat(stated_rpm), strict=False)
     )
     return replace(spectra, speed_is_measured=speeds is not None)

@@ -13,6 +13,7 @@ from edge.machinery.lines import TINY, floor, hann, sample, sound_rows
 
 TURNS = 32  # in a piece of signal: enough to tell 3.05 from 3, and few for a speed that wanders
 FEWEST_TURNS = 12
+USUAL_RPM = 1500.0  # sets the spectra's span and resolution where no speed is given
 STEPS = 2 * TURNS  # of the grid in one order
 ORDERS = np.arange(32 * STEPS) / STEPS
 _UNMEASURED_DOUBT = 0.035  # of a speed that is only stated: an induction motor's slip

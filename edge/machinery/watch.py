@@ -1,24 +1,27 @@
 """Follows one stream of windows, and says what has risen over the machine's baseline."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from edge.basics.arrays import Floats
+from edge.basics.arrays import Floats, resample
 from edge.domain.channels import Channel
-from edge.domain.symptoms import Symptom
 from edge.machinery.baseline import Baseline
-from edge.machinery.findings import find_signs
-from edge.machinery.runs import piece_length, shows_orders
+from edge.machinery.findings import Sign, find_signs, find_signs_without_speed
+from edge.machinery.runs import cut, piece_length, piece_starts, run_spectra, shows_orders
 from edge.machinery.spectra import AVERAGED_PIECES, Spectra, average, order_spectra
 from edge.machinery.speed import WANDER, settle_speeds, shown_speed_rpm
 
-_REST_S = 10.0  # of signal between two looks, once the average is full; damage grows over days
+REST_S = 10.0  # of signal between two looks, once the average is full; damage grows over days
 _ENOUGH = 0.75  # of a piece, so that one window serves where it nearly does
+_NEW = 0.5  # of a piece, since the last one; its taper leaves the rest unused
 _LONGEST_S = 12.0  # a shaft too slow to show orders in this time is not looked at
 _PATIENCE = 3  # looks that must miss a finding before it ends, so that a marginal one stays
+STEP_DB = 4.0  # a healthy deviation strays by less; after more, the average is of the past
 
 
 class Watch:
@@ -30,47 +33,129 @@ class Watch:
 
     def forget(self) -> None:
         """Start anew, when the machine has stopped: it may have been mended."""
-        self._stated_rpm = 0.0
-        self._shown_rpm: deque[float | None] = deque(maxlen=AVERAGED_PIECES)
-        self._recent: deque[Spectra] = deque(maxlen=AVERAGED_PIECES)
-        self._symptoms: tuple[Symptom, ...] = ()
-        self._misses = 0
-        self.gap()
+        self.signs: tuple[Sign, ...] = ()  # what stands, the strongest first
+        self._stated_rpm: float | None = None
+        self._deviation_db = 0.0  # at the last look
+        self._start_average()
+        self._drop_held()
 
     def gap(self) -> None:
-        """The next window does not follow on from the last."""
-        self._held: list[Floats] = []
-        self._resting = 0.0  # samples
+        """The next window does not follow on. A stretch too short for a piece is looked at now."""
+        if not self._has_looked and shows_orders(self._count, self._rate_hz, self._rpm):
+            self._look()
+        self._drop_held()
 
-    def feed(self, window: Floats, stated_rpm: float) -> tuple[Symptom, ...]:
-        """Take sound (channels, samples), and return what now stands, the strongest first."""
-        if not abs(self._stated_rpm - stated_rpm) <= WANDER * stated_rpm:
+    def feed(
+        self, window: Floats, stated_rpm: float | None, deviation_db: float = 0.0
+    ) -> tuple[Sign, ...]:
+        """Take (channels, samples), NaN where a channel is broken, and return `signs`.
+
+        A step in the window's `deviation_db` from healthy has it looked at without delay.
+        """
+        stated_rpm = stated_rpm if self._baseline.has_speed else None
+        if not _is_same(self._stated_rpm, stated_rpm):
             self._stated_rpm = stated_rpm
-            self._shown_rpm.clear()
-            self._recent.clear()
-            self.gap()
-        if self._resting > 0:
-            self._resting -= window.shape[1]
-        elif shows_orders(_LONGEST_S * self._rate_hz, self._rate_hz, stated_rpm):
-            self._held.append(window)
-            length = piece_length(self._rate_hz, stated_rpm, self._baseline.turns)
-            if sum(held.shape[1] for held in self._held) >= _ENOUGH * length:
-                self._look(np.concatenate(self._held, axis=1)[:, -length:], stated_rpm)
-                self._held = []
-                if len(self._recent) == AVERAGED_PIECES:
-                    self._resting = _REST_S * self._rate_hz
-        return self._symptoms
+            self._start_average()
+            self._drop_held()
+        if not shows_orders(_LONGEST_S * self._rate_hz, self._rate_hz, self._rpm):
+            return self.signs
+        length = self._length
+        self._held.append((window, deviation_db))
+        self._count += window.shape[1]
+        self._new += window.shape[1]
+        while self._count - self._held[0][0].shape[1] >= length:
+            self._count -= self._held.popleft()[0].shape[1]
+        is_resting = self._has_looked and self._is_full and not self._has_stepped
+        if (
+            self._new >= (REST_S * self._rate_hz if is_resting else _NEW * length)
+            and self._count >= _ENOUGH * length
+            and shows_orders(self._count, self._rate_hz, self._rpm)
+        ):
+            self._look()
+        return self.signs
 
-    def _look(self, piece: Floats, stated_rpm: float) -> None:
-        baseline, channels = self._baseline, self._channels
-        self._shown_rpm.append(shown_speed_rpm(piece, self._rate_hz, stated_rpm))
-        speeds = settle_speeds(self._shown_rpm)
-        rpm = speeds[-1] if speeds else stated_rpm
-        self._recent.append(order_spectra(piece, self._rate_hz, rpm, channels, baseline.bands))
-        spectra = replace(average(self._recent), speed_is_measured=speeds is not None)
-        signs = find_signs(spectra, baseline.machine, channels, *baseline.at(spectra.speed_rpm))
-        symptoms = tuple(sign.symptom for sign in signs)
-        has_lost = {s.finding for s in self._symptoms} - {s.finding for s in symptoms}
-        self._misses = self._misses + 1 if has_lost else 0
+    def _start_average(self) -> None:
+        self._shown_rpm: deque[float | None] = deque(maxlen=AVERAGED_PIECES)
+        self._recent: deque[Spectra] = deque(maxlen=AVERAGED_PIECES)
+        self._misses = 0
+
+    def _drop_held(self) -> None:
+        self._held: deque[tuple[Floats, float]] = deque()  # each window, with its deviation
+        self._count = self._new = 0  # samples: held, and since the last look
+        self._has_looked = False
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._recent) == AVERAGED_PIECES
+
+    @property
+    def _rpm(self) -> float:
+        return self._baseline.grid_rpm if self._stated_rpm is None else self._stated_rpm
+
+    @property
+    def _length(self) -> int:
+        return piece_length(self._rate_hz, self._rpm, self._baseline.turns)
+
+    @property
+    def _held_db(self) -> float:
+        return max(deviation_db for _, deviation_db in self._held)
+
+    @property
+    def _has_stepped(self) -> bool:
+        return abs(self._held_db - self._deviation_db) > STEP_DB
+
+    def _look(self) -> None:
+        if self._has_stepped:
+            self._start_average()
+        self._deviation_db, self._new, self._has_looked = self._held_db, 0, True
+        piece = np.concatenate([window for window, _ in self._held], axis=1)[:, -self._length :]
+        is_full = self._is_full  # until then, each look knows more than the last
+        kept = self._baseline.band_length(piece.shape[1], self._rate_hz)
+        signs = tuple(self._find(resample(piece, kept), self._rate_hz * kept / piece.shape[1]))
+        has_lost = {s.symptom.finding for s in self.signs} - {s.symptom.finding for s in signs}
+        self._misses = self._misses + 1 if has_lost and is_full else 0
         if self._misses in (0, _PATIENCE):
-            self._symptoms, self._misses = symptoms, 0
+            self.signs, self._misses = signs, 0
+
+    def _find(self, piece: Floats, rate_hz: float) -> list[Sign]:
+        baseline, channels, speeds = self._baseline, self._channels, None
+        if self._stated_rpm:
+            self._shown_rpm.append(shown_speed_rpm(piece, rate_hz, self._stated_rpm))
+            speeds = settle_speeds(self._shown_rpm)
+        rpm = speeds[-1] if speeds else self._rpm
+        self._recent.append(order_spectra(piece, rate_hz, rpm, channels, baseline.bands))
+        spectra = replace(average(self._recent), speed_is_measured=speeds is not None)
+        return _risen(spectra, baseline, channels, bool(self._stated_rpm))
+
+
+def snapshot_signs(
+    baseline: Baseline,
+    signal: Floats,
+    rate_hz: float,
+    stated_rpm: float | None,
+    channels: Sequence[Channel],
+) -> list[Sign]:
+    """Of the whole of a short, sound (channels, samples), with the arguments of a `Watch`."""
+    stated_rpm = stated_rpm if baseline.has_speed else None
+    rpm, kept = stated_rpm or baseline.grid_rpm, baseline.band_length(signal.shape[1], rate_hz)
+    signal, rate_hz = resample(signal, kept), rate_hz * kept / signal.shape[1]
+    if not shows_orders(kept, rate_hz, rpm):
+        return []
+    length = min(piece_length(rate_hz, rpm), kept)
+    pieces = partial(cut, signal, piece_starts(kept, length), length)
+    spectra = run_spectra(pieces, rate_hz, rpm, channels, baseline.bands, bool(stated_rpm))
+    return _risen(spectra, baseline, channels, bool(stated_rpm))
+
+
+def _risen(
+    spectra: Spectra, baseline: Baseline, channels: Sequence[Channel], has_speed: bool
+) -> list[Sign]:
+    if has_speed:
+        return find_signs(spectra, baseline.machine, channels, *baseline.at(spectra.speed_rpm))
+    return find_signs_without_speed(spectra, baseline.machine, channels, baseline.anywhere)
+
+
+def _is_same(rpm: float | None, other_rpm: float | None) -> bool:
+    if rpm is None or other_rpm is None:
+        return rpm is other_rpm
+    return math.isclose(rpm, other_rpm, rel_tol=WANDER)

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 from edge.basics.arrays import Floats
 from edge.domain.observations import OperatingPoint
 from edge.domain.symptoms import LOW, MEDIUM, Finding, Symptom, grades, names_a_part
+from edge.machinery.findings import usual_causes
 from edge.pump.bands import BANDS, ORDERS
 
 STEPS_DB = (6.0, 12.0, 18.0)  # the least rises that are medium, high and critical
+SURE_DB = 4.0  # a distance of 1 for a graded change; healthy wide bands stray by less
 _STANDS_OUT_DB = 3.0  # a line has risen by itself if it leads most bands by this much
 _MOST_SYMPTOMS = 4
-_LINES = {
-    1: (Finding.SHAFT_1X, "imbalance, misalignment or a loose foot"),
-    2: (Finding.SHAFT_2X, "misalignment or looseness"),
-}
+_LINES = {1: Finding.SHAFT_1X, 2: Finding.SHAFT_2X}
 
 
 class Departure(NamedTuple):
@@ -100,9 +99,8 @@ def _changes(
         if usual_db >= STEPS_DB[0]:
             risen = [(*risen[0][:2], Finding.BROADBAND, ", and most other bands are up too")]
         for order, line_db in zip(ORDERS, rise[BANDS:], strict=True):
-            finding, causes = _LINES[order]
             if line_db >= usual_db + _STANDS_OUT_DB:
-                risen.append((line_db, f"{order}x", finding, f"; usually {causes}"))
+                risen.append((line_db, f"{order}x", _LINES[order], usual_causes(_LINES[order])))
             elif line_db > rise[band]:
                 risen.append((line_db, f"{order}x", *risen[0][2:]))
         for size_db, what, found, more in risen:

@@ -1,5 +1,6 @@
 """What a model of vibration takes, and can do."""
 
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from edge.basics.records import Record
 from edge.domain.channels import Channel
 from edge.domain.decision import Verdict
 from edge.domain.observations import Observation
+from edge.machinery.baseline import Baseline
 from edge.machinery.machine import Machine
 from edge.models.protocol import Model
 
@@ -33,6 +35,11 @@ class Signal(Record):
         places = zip(self.channels, self.positions, strict=True)
         return [channel.name or f"channel {position}" for channel, position in places]
 
+    @property
+    def named_channels(self) -> tuple[Channel, ...]:
+        pairs = zip(self.channels, self.channel_names, strict=True)
+        return tuple(replace(channel, name=name) for channel, name in pairs)
+
 
 class VibrationSpec(Signal):
     running_rms: tuple[tuple[float, float], ...]  # each channel's least and most in training
@@ -53,6 +60,10 @@ def quieter_at(speed_rpm: float | None, usual_rpm: float | None) -> float:
 class VibrationModel(Model, Protocol):
     @property
     def spec(self) -> VibrationSpec: ...
+
+    @property
+    def orders(self) -> Baseline | None:
+        """The healthy order spectra, over which a stream's findings have risen."""
 
     def diagnose(self, window: Observation[Floats]) -> Verdict:
         """Of sound, running input: (channels, samples) in the model's units, without a mean."""

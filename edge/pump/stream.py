@@ -10,8 +10,10 @@ from edge.basics.arrays import Floats
 from edge.domain.channels import Channel
 from edge.domain.decision import Quality, Verdict
 from edge.domain.evidence import ChannelEvidence
-from edge.domain.observations import Observation
+from edge.domain.observations import Observation, OperatingPoint
 from edge.errors import ValvewatchError
+from edge.machinery.watch import STEP_DB, Watch, snapshot_signs
+from edge.pump.findings import risen_db, with_signs
 from edge.pump.health import IMPACT_KURTOSIS, Defect, find_defects, has_impacts
 from edge.pump.measures import Meter, centre, velocity_band_hz, zone
 from edge.pump.model import STOPPED_SHARE, VibrationModel, quieter_at
@@ -63,6 +65,8 @@ class VibrationStream:
         self._speed = SpeedTracker(rate_hz)
         self._meter = Meter(rate_hz, channels)
         self._second = math.ceil(rate_hz)
+        self.model: VibrationModel | None = None
+        self._watch: Watch | None = None
         self.swap(model)
         self.reset()
 
@@ -80,6 +84,9 @@ class VibrationStream:
         """Forget the samples so far, after a gap."""
         self._waiting: list[Floats] = []
         self._count = 0
+        if self._watch:
+            with np.errstate(all="ignore"):
+                self._watch.gap()
         self._recent: Floats = np.empty((len(self.channels), 0), np.float32)
         # Samples since each channel was last broken, and since it was last flat or non-finite.
         self._sound, self._alive = [0] * len(self.channels), [0] * len(self.channels)
@@ -93,6 +100,10 @@ class VibrationStream:
             rows = match_channels(self.channels, model.spec.channels, spec.positions, spec.among)
             gains = unit_gains([self.channels[row] for row in rows], model.spec.channels)
             window_s = model.spec.window / model.spec.rate_hz
+        if model is not self.model:
+            self._watch = None
+            if model and model.orders:
+                self._watch = Watch(model.orders, self.rate_hz, model.spec.named_channels)
         self.model, self._rows = model, rows
         self._gains = np.array(gains, np.float32)[:, None]
         self._as_it_comes = rows == list(range(len(self.channels))) and set(gains) == {1.0}
@@ -127,6 +138,27 @@ class VibrationStream:
         self._waiting = [held[:, -self._count :].copy()] if self._count else []
         return windows
 
+    def snapshot(self, samples: Floats) -> list[Window] | None:
+        """The windows of one short recording, each with the findings of the whole of it.
+
+        None unless the machine runs alike throughout. Either way, the stream is spent.
+        """
+        self._watch, model = None, self.model
+        windows = self.feed(samples)
+        if not (windows and model and model.orders):
+            return windows
+        if np.ptp([risen_db(window.verdict.deviation) for window in windows]) > STEP_DB or any(
+            window.verdict.quality not in (Quality.GOOD, Quality.UNFAMILIAR) for window in windows
+        ):
+            return None
+        signal = np.array(samples.T, np.float32, order="C")
+        defects = find_defects(signal, self._full_scales)
+        if any(defects[row] for row in self._rows):  # after the last window
+            signal = signal[:, : windows[-1].end]
+        signal, channels = signal[self._rows] * self._gains, model.spec.named_channels
+        signs = snapshot_signs(model.orders, signal, self.rate_hz, self._stated_rpm, channels)
+        return [replace(w, verdict=with_signs(w.verdict, signs, model.tracked)) for w in windows]
+
     def _close(self, window: Floats, end: int, at: float) -> Window:
         defects = find_defects(window, self._full_scales)
         centred = centre(window)
@@ -148,6 +180,7 @@ class VibrationStream:
         )
         still = level < STOPPED_SHARE and not impacts
         verdict = self._judge(Observation(centred, point, at), measures, floors, still)
+        verdict = self._with_findings(verdict, window, defects, point)
         verdict = verdict.with_evidence(
             channels=tuple(map(self._describe, self.channels, measures, defects)),
             speed_rpm=round(point.speed_rpm, 1) if point.speed_rpm and not still else None,
@@ -179,6 +212,27 @@ class VibrationStream:
             return model.diagnose_part(window, usable)
         quality = Quality.STOPPED if sound else Quality.SENSOR_FAULT
         return Verdict(model.bundle.manifest.classes.names, quality)
+
+    def _with_findings(
+        self,
+        verdict: Verdict,
+        window: Floats,
+        defects: Sequence[Defect | None],
+        point: OperatingPoint,
+    ) -> Verdict:
+        if not (self._watch and self.model):
+            return verdict
+        if verdict.quality is Quality.STOPPED:
+            self._watch.forget()
+            return verdict
+        broken = [defects[row] is not None for row in self._rows]
+        if point.changing_rpm or all(broken):  # what was found before stands
+            self._watch.gap()
+        else:
+            window = window[self._rows] * self._gains
+            window[broken] = np.nan
+            self._watch.feed(window, self._stated_rpm or None, risen_db(verdict.deviation))
+        return with_signs(verdict, () if all(broken) else self._watch.signs, self.model.tracked)
 
     def _measure(
         self,

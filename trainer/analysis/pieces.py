@@ -1,7 +1,7 @@
 """Pieces of a recording, read without holding the whole of it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,15 +15,16 @@ MOST_PIECES = 48  # more would not make the average clearer
 
 
 class Pieces:
-    """Evenly spread (channels, `length`). Each call reads the recording once."""
+    """Evenly spread (channels, `length`), of `rows` or all. Each call reads the recording once."""
 
-    def __init__(self, recording: Recording, length: int):
+    def __init__(self, recording: Recording, length: int, rows: Sequence[int] | None = None):
         self._recording, self._length = recording, length
+        self._rows = list(range(len(recording.channels)) if rows is None else rows)
         self.defects: dict[int, Defect] = {}  # the first of each channel that had one
 
     def __call__(self) -> Iterator[Floats]:
         """A broken channel is zeros, and a piece with no other is left out."""
-        full_scales = [channel.full_scale for channel in self._recording.channels]
+        full_scales = [self._recording.channels[row].full_scale for row in self._rows]
         for piece in self._read():
             for row, defect in enumerate(find_defects(piece, full_scales)):
                 if defect:
@@ -35,11 +36,11 @@ class Pieces:
 
     def _read(self) -> Iterator[Floats]:
         starts = deque(piece_starts(self._recording.samples, self._length, MOST_PIECES))
-        held: Floats = np.empty((0, len(self._recording.channels)), np.float32)
+        held: Floats = np.empty((0, len(self._rows)), np.float32)
         end = 0  # of `held`, in the recording
         for block in self._recording.blocks():
             end += len(block)
-            held = np.concatenate([held, block])
+            held = np.concatenate([held, block[:, self._rows]])
             while starts and starts[0] + self._length <= end:
                 first = len(held) - (end - starts.popleft())
                 yield held[first : first + self._length].T.copy()

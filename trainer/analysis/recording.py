@@ -4,20 +4,25 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from edge.basics.arrays import Floats, resample
 from edge.domain.channels import Channel
 from edge.errors import ValvewatchError
 from edge.machinery.baseline import Baseline
 from edge.machinery.bearings import CLEAR_DEPTH, Damage, find_damage, find_damage_without_speed
-from edge.machinery.findings import channel_name, damage_sign, find_signs, has_unit
+from edge.machinery.findings import channel_name, find_signs, find_signs_without_speed, has_unit
 from edge.machinery.machine import Machine
-from edge.machinery.runs import piece_length, run_spectra, shows_orders
-from edge.machinery.spectra import FEWEST_TURNS, Spectra, average, order_spectra
+from edge.machinery.runs import grid_rpm, piece_length, run_spectra, shows_orders
+from edge.machinery.spectra import FEWEST_TURNS, Spectra
 from edge.pump.health import Defect
+from edge.pump.model import VibrationModel
+from edge.pump.wiring import match_channels, require_rate, unit_gains
 from trainer.analysis.pieces import Pieces
 from trainer.analysis.result import Analysis
+from trainer.pump.inference import as_source
 from trainer.readers import Recording, read_recording
 
-_USUAL_RPM = 1500.0  # sets the spectra's span and resolution where no speed is given
 _MOST_VALUES = 2**23  # in a piece; its spectra take some ten times as much memory
 
 
@@ -25,43 +30,53 @@ def analyse(
     recording: Recording | Path | str,
     machine: Machine | None = None,
     speed_rpm: float | None = None,
-    against: Baseline | None = None,
+    against: VibrationModel | Baseline | None = None,
+    chosen: bool = False,
 ) -> Analysis:
-    """What is clear in a recording at one speed, or what has risen `against` a baseline.
+    """What is clear in a recording at one speed, or what has risen `against` healthy running.
 
-    `speed_rpm` overrides the machine's, and `machine` the baseline's. The recording then has the
-    baseline's channels, in its order and units.
+    `speed_rpm` overrides the machine's, and `machine` the model's. Channels are matched to a
+    model's as in `predict`, also if the user has `chosen` them. A baseline's are in its order.
     """
     if not isinstance(recording, Recording):
         recording = read_recording(recording)
-    machine = machine or (against.machine if against else Machine())
+    rate_hz = recording.require_rate()
+    baseline, rows, gains, channels = _wiring(recording, against, chosen)
+    machine = machine or (baseline.machine if baseline else Machine())
     stated_rpm = machine.speed_rpm if speed_rpm is None else speed_rpm
-    rate_hz, channels = recording.require_rate(), recording.channels
-    if against:
-        _require_comparable(recording, against, stated_rpm)
-    rpm = min(_USUAL_RPM, rate_hz) if stated_rpm is None else stated_rpm
-    pieces = Pieces(recording, _piece_length(recording, rpm))
+    notes = recording.notes()
+    if baseline and not baseline.has_speed:
+        stated_rpm = None
+        notes.append("the model learned no speed, so no part can be named; train it with one")
+    elif stated_rpm is None:
+        notes.append("with no speed, no part can be named; give --speed RPM or a --machine file")
+    rpm = baseline.grid_rpm if baseline and stated_rpm is None else grid_rpm(rate_hz, stated_rpm)
+    length = _piece_length(recording, rpm)
+    pieces = Pieces(recording, length, rows)
     if next(pieces(), None) is None:
         raise ValvewatchError(
             f"{recording.path}: every channel is flat, or has gaps throughout; check the sensors"
         )
+    kept = baseline.band_length(length, rate_hz) if baseline else length
 
-    notes = recording.notes()
+    def in_band() -> Iterator[Floats]:
+        return (resample(piece * gains, kept) for piece in pieces())
+
+    bands, kept_hz = baseline.bands if baseline else None, rate_hz * kept / length
+    spectra = run_spectra(in_band, kept_hz, rpm, channels, bands, stated_rpm is not None)
     if stated_rpm is None:
-        spectra = average(order_spectra(piece, rate_hz, rpm, channels) for piece in pieces())
-        damage = find_damage_without_speed(spectra, machine)
-        signs = [damage_sign(each, spectra, channels) for each in damage if each.finding]
-        notes.append("with no speed, no part can be named; give --speed RPM or a --machine file")
+        healthy = baseline.anywhere if baseline else None
+        damage = find_damage_without_speed(spectra, machine, healthy)
+        signs = find_signs_without_speed(spectra, machine, channels, healthy)
     else:
-        spectra = run_spectra(pieces, rate_hz, rpm, channels, against.bands if against else None)
-        healthy, is_near = against.at(spectra.speed_rpm) if against else (None, True)
+        healthy, is_near = baseline.at(spectra.speed_rpm) if baseline else (None, True)
         damage = find_damage(spectra, machine, healthy, is_near)
         signs = find_signs(spectra, machine, channels, healthy, is_near)
         if not is_near:
             notes.append("the baseline has no speed near this one, so only what is clear is given")
         if not machine.faults():
             notes.append("with a bearing's orders in a --machine file, more parts can be named")
-        if not (against or all(map(has_unit, channels))):
+        if not (baseline or all(map(has_unit, channels))):
             notes.append("with no unit, the shaft's lines cannot be judged; give --unit, such as g")
     if not any(each.finding for each in damage):
         notes += _unnamed(damage, spectra, channels, stated_rpm is not None)
@@ -82,13 +97,31 @@ def analyse(
     )
 
 
-def _require_comparable(recording: Recording, against: Baseline, stated_rpm: float | None) -> None:
-    if stated_rpm is None:
-        raise ValvewatchError("a baseline is compared at a speed; give --speed RPM")
-    if (have := len(recording.channels)) != (wanted := against.velocity_db.shape[1]):
+def _wiring(
+    recording: Recording, against: VibrationModel | Baseline | None, chosen: bool
+) -> tuple[Baseline | None, list[int], Floats, tuple[Channel, ...]]:
+    """The baseline, and for each of its channels the recording's row, the gain and the name."""
+    count = len(recording.channels)
+    if against is None or isinstance(against, Baseline):
+        if against and count != (wanted := against.velocity_db.shape[1]):
+            raise ValvewatchError(
+                f"{recording.path}: the baseline has {wanted} channels, not {count}"
+            )
+        return against, list(range(count)), np.ones((count, 1), np.float32), recording.channels
+    if not (isinstance(against, VibrationModel) and against.orders):
         raise ValvewatchError(
-            f"{recording.path}: the baseline has {wanted} channels, not {have}; see --channels"
+            "that model has no healthy spectra to compare with. Give a pump model that was trained "
+            f"or retrained by this version, on recordings of {FEWEST_TURNS} turns or more"
         )
+    spec = against.spec
+    order, source = as_source(recording.channels, spec, chosen)
+    try:
+        require_rate(recording.require_rate(), spec.rate_hz)
+        rows = match_channels(source, spec.channels, spec.positions, spec.among)
+        gains = np.array(unit_gains([source[row] for row in rows], spec.channels), np.float32)
+    except ValvewatchError as error:
+        raise ValvewatchError(f"{recording.path}: {error}") from error
+    return against.orders, [order[row] for row in rows], gains[:, None], spec.named_channels
 
 
 def _piece_length(recording: Recording, rpm: float) -> int:

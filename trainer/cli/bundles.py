@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainer.cli.options import FILE, FOLDER, NEW_PATH, POSITIVE, comma_list
-from trainer.cli.reading import read_options
+from trainer.cli.options import FILE, FOLDER, NEW_PATH, POSITIVE
+from trainer.cli.reading import read_options, recording_options
 
 if TYPE_CHECKING:
     from trainer.readers import ReadOptions
@@ -48,11 +48,7 @@ trust_option = click.option(
 @click.command()
 @click.argument("bundle", type=FILE)
 @click.argument("file", type=FILE)
-@click.option(
-    "--rate", "rate_hz", type=POSITIVE, metavar="HZ", help="The file's rate, if it does not say."
-)
-@click.option("--channels", metavar="A,B", callback=comma_list, help="By name, or position from 0.")
-@click.option("--unit", metavar="UNIT", help="The file's unit, such as g, if it does not say.")
+@recording_options
 @click.option("--speed", "speed_rpm", type=POSITIVE, metavar="RPM", help="The shaft's, roughly.")
 @trust_option
 @read_options

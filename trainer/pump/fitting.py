@@ -13,13 +13,14 @@ from edge.domain.decision import NO_CLASS, Classes
 from edge.ensemble.familiarity import ANY
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.healthy import Healthy
-from edge.ensemble.spec import FAMILIARITY_FILE, SCALING_FILE, EnsembleSpec
+from edge.ensemble.spec import FAMILIARITY_FILE, ORDERS_FILE, SCALING_FILE, EnsembleSpec
 from edge.errors import ValvewatchError
+from edge.machinery.spectra import FEWEST_TURNS
 from edge.pump.model import Signal
 from trainer.classes import remaining_classes
 from trainer.progress import progress, say
 from trainer.pump.familiarity import LEAST_WINDOWS, fit_familiarity
-from trainer.pump.healthy import fit_healthy, learned_speeds
+from trainer.pump.healthy import fit_healthy, fit_orders, learned_speeds
 from trainer.pump.holdout import Holdout
 from trainer.pump.options import PumpOptions
 from trainer.pump.report import pump_report
@@ -59,9 +60,10 @@ def fit_model(
     familiar = like_healthy.arrays()
     split = split_stretches(stretches, signal.window, options.seed)
     files: dict[str, Stored] = {}
+    orders = fit_orders((own for own in stretches if own.origin.label == classes.normal), signal)
     # BLAS threads only slow matrices this small.
     with threadpool_limits(1):
-        holdout = Holdout.of(split, signal, classes, margin)
+        holdout = Holdout.of(split, signal, classes, margin, orders)
         results = _describe(stretches, survey, holdout, notes)
         results = _with_speeds(results, learned_speeds(like_healthy))
         if baseline:
@@ -69,6 +71,12 @@ def fit_model(
         else:
             familiar |= fit_familiarity(levels, survey.recording, margin).arrays(ANY)
             results, files = _fit_ensemble(holdout, options, results)
+    if orders:
+        files[ORDERS_FILE] = lambda path: path.write_bytes(orders.to_bytes())
+    else:
+        note = f"No healthy stretch spans {FEWEST_TURNS} turns of the shaft, so no part is named."
+        say(note)
+        results = replace(results, notes=[*results.notes, note])
     spec = EnsembleSpec(
         **{name: getattr(signal, name) for name in Signal.model_fields},
         running_rms=tuple(rms_ranges(survey.rms)),

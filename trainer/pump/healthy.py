@@ -1,11 +1,15 @@
 """Learns healthy running, speed by speed."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
+from codegen.ensemble.store import RunningStretch
 from edge.basics.arrays import Floats, Indices
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.healthy import Healthy, Reference
+from edge.machinery.baseline import Baseline, fit_baseline
 from edge.pump.model import Signal
 from edge.pump.speed import SAME_SPEED
 from trainer.pump.expected import LearnedSpeed, tabulate
@@ -41,6 +45,17 @@ def fit_healthy(survey: Survey, rows: NDArray[np.bool_], signal: Signal, margin:
     if (count := int(without.sum())) >= LEAST_WINDOWS:
         references.append(reference(without, np.full(count, np.nan), np.zeros(count, np.intp)))
     return Healthy(references, front_end, signal.channel_names)
+
+
+def fit_orders(
+    stretches: Iterable[RunningStretch], signal: Signal, like: Baseline | None = None
+) -> Baseline | None:
+    """The order spectra of healthy stretches. Those `like` another's can be joined with them."""
+    runs = [(stretch.samples, stretch.origin.speed_rpm) for stretch in stretches]
+    if like:
+        runs = [(samples, rpm) for samples, rpm in runs if bool(rpm) == like.has_speed]
+    bands = like.bands if like else None
+    return fit_baseline(runs, signal.rate_hz, signal.channels, signal.machine, bands)
 
 
 def learned_speeds(healthy: Healthy) -> Speeds | None:

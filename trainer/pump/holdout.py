@@ -1,6 +1,7 @@
 """Judges each held-out window by a model of healthy running that was fitted without it."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -16,11 +17,14 @@ from edge.domain.decision import NO_CLASS, Classes, Quality
 from edge.domain.observations import OperatingPoint
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.healthy import Comparison, Healthy
+from edge.machinery.baseline import Baseline
+from edge.machinery.watch import Watch
+from edge.pump.findings import FINDING_DISTANCE, joined_symptoms, risen_db
 from edge.pump.model import Signal
 from trainer.folds import ALWAYS_TRAINS
 from trainer.outcome import Outcome
 from trainer.pump.familiarity import LEAST_WINDOWS
-from trainer.pump.healthy import fit_healthy
+from trainer.pump.healthy import fit_healthy, fit_orders
 from trainer.pump.splits import Split
 from trainer.pump.survey import Survey
 from trainer.pump.windows import Windows, tile
@@ -50,9 +54,12 @@ class Holdout:
     survey: Survey
     part: Indices
     healthy: Mapping[int, Healthy]  # by the part that it has not seen
+    orders: Mapping[int, Baseline]  # likewise
 
     @classmethod
-    def of(cls, split: Split, signal: Signal, classes: Classes, margin: float) -> Self:
+    def of(
+        cls, split: Split, signal: Signal, classes: Classes, margin: float, orders: Baseline | None
+    ) -> Self:
         windows = tile(split.stretches, signal.window)
         survey, part = (
             Survey.of(split.stretches, FrontEnd.of(signal), classes),
@@ -63,7 +70,16 @@ class Holdout:
             rest = (part != own) & (survey.labels == 0)
             if rest.sum() >= LEAST_WINDOWS:
                 healthy[own] = fit_healthy(survey, rest, signal, margin)
-        return cls(split, signal, classes, windows, survey, part, healthy)
+        return cls(
+            split,
+            signal,
+            classes,
+            windows,
+            survey,
+            part,
+            healthy,
+            _held_out_orders(split, signal, classes, orders) if orders else {},
+        )
 
     def outcome(self, predicted: Indices) -> Outcome:
         """`predicted` is each window's held-out class, or NO_CLASS to leave it out.
@@ -90,11 +106,31 @@ class Holdout:
 
     @cached_property
     def compared(self) -> dict[int, Comparison]:
-        """Each held-out window against healthy running."""
-        return {
+        """Each held-out window against healthy running, findings included."""
+        found = {
             window: self._compare(self.healthy[self.part[window]], window, self._power(window))
             for window in self._held_out().tolist()
         }
+        for stretch in np.unique(self.windows.stretch[list(found)]).tolist():
+            own = {w: found[w] for w in np.flatnonzero(self.windows.stretch == stretch).tolist()}
+            if not all(each.symptoms for each in own.values()):  # else a finding changes no count
+                found.update(self._with_findings(stretch, own))
+        return found
+
+    def _with_findings(
+        self, stretch: int, compared: Mapping[int, Comparison]
+    ) -> Iterator[tuple[int, Comparison]]:
+        """Those of a stretch's windows in which a gateway would have a finding."""
+        if not (orders := self.orders.get(int(self.split.part[stretch]))):
+            return
+        signal, running = self.signal, self.split.stretches[stretch]
+        watch = Watch(orders, signal.rate_hz, signal.named_channels)
+        for window, own in compared.items():
+            samples = running.samples[:, self.windows.start[window] :][:, : signal.window]
+            if signs := watch.feed(samples, running.origin.speed_rpm, risen_db(own.deviation)):
+                symptoms = joined_symptoms(own.symptoms, signs)
+                distance = max(own.distance, FINDING_DISTANCE)
+                yield window, own._replace(distance=distance, symptoms=symptoms)
 
     def sensitivity(self, saved: Healthy) -> list[Sensitivity]:
         """Amplify one band of one channel at a time, in a baseline's held-out windows.
@@ -147,6 +183,22 @@ class Holdout:
     def _compare(self, healthy: Healthy, window: int, power: Floats) -> Comparison:
         speed_rpm = float(self.survey.speed_rpm[window])
         return healthy.compare(power, OperatingPoint(speed_rpm if speed_rpm > 0 else None))
+
+
+def _held_out_orders(
+    split: Split, signal: Signal, classes: Classes, of_all: Baseline
+) -> dict[int, Baseline]:
+    """By the part left out. Spectra are slow to take, so each part's are taken once."""
+    healthy = defaultdict(list)
+    for stretch, part in zip(split.stretches, split.part.tolist(), strict=True):
+        if stretch.origin.label == classes.normal:
+            healthy[part].append(stretch)
+    each = {part: fit_orders(own, signal, of_all) for part, own in healthy.items()}
+    return {
+        part: Baseline.joined(rest)
+        for part in set(split.part.tolist()) - {ALWAYS_TRAINS}
+        if (rest := [own for other, own in each.items() if own and other != part])
+    }
 
 
 def _bands_hz(signal: Signal) -> list[tuple[float, float]]:

@@ -1,17 +1,21 @@
 """A recording through the gateway's own stream."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge.basics.names import fold
+from edge.domain.channels import Channel
 from edge.domain.decision import Verdicts
 from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
-from edge.pump.model import VibrationModel
-from edge.pump.stream import VibrationStream
+from edge.machinery.watch import REST_S
+from edge.pump.model import Signal, VibrationModel
+from edge.pump.stream import VibrationStream, Window
 
 if TYPE_CHECKING:
     from trainer.readers import Recording
@@ -26,28 +30,23 @@ def diagnose_recording(
 ) -> Verdicts:
     """One verdict for each whole window, with the time of its beginning if the `start` is known.
 
-    If the user has `chosen` the recording's channels, they stand for the model's in that order,
-    unless they have the model's names.
+    A recording no longer than a gateway rests between two looks is taken as one look.
     """
     if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
         raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
-    rate_hz, channels = recording.require_rate(), recording.channels
-    order = list(range(len(channels)))
-    if chosen and len(channels) == len(model.spec.channels):
-        names = [fold(channel.name) for channel in model.spec.channels]
-        if not all(names) or {fold(channel.name) for channel in channels} != set(names):
-            if len(channels) == model.spec.among:  # the stream will apply the training's choice
-                order.sort(key=model.spec.positions.__getitem__)
-            channels = tuple(replace(channels[i], name="") for i in order)
+    rate_hz = recording.require_rate()
+    order, channels = as_source(recording.channels, model.spec, chosen)
+    new_stream = partial(VibrationStream, model, rate_hz, channels, speed_rpm)
     try:
-        stream = VibrationStream(model, rate_hz, channels, speed_rpm)
+        stream = new_stream()
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
-    verdicts = [
-        window.verdict.with_evidence(channels=None, members=None)
-        for block in recording.blocks()
-        for window in stream.feed(block[:, order])
-    ]
+    windows: Iterable[Window] | None = None
+    if recording.samples <= REST_S * rate_hz and model.orders:
+        windows = new_stream().snapshot(recording.read()[:, order])
+    if windows is None:
+        windows = (own for block in recording.blocks() for own in stream.feed(block[:, order]))
+    verdicts = [window.verdict.with_evidence(channels=None, members=None) for window in windows]
     if not verdicts:
         raise ValvewatchError(
             f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
@@ -56,3 +55,21 @@ def diagnose_recording(
     after = np.rint(np.arange(len(verdicts)) * stream.window_s * 1e3).astype("timedelta64[ms]")
     found = Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
     return replace(found, time=np.datetime64(start, "us") + after)
+
+
+def as_source(
+    channels: tuple[Channel, ...], spec: Signal, chosen: bool
+) -> tuple[list[int], tuple[Channel, ...]]:
+    """A recording's channels as a gateway's source would give them, and the row of each.
+
+    If the user has `chosen` them, they stand for the model's in that order, unless they have the
+    model's names.
+    """
+    order = list(range(len(channels)))
+    if chosen and len(channels) == len(spec.channels):
+        names = [fold(channel.name) for channel in spec.channels]
+        if not all(names) or {fold(channel.name) for channel in channels} != set(names):
+            if len(channels) == spec.among:  # the stream will apply the training's choice
+                order.sort(key=spec.positions.__getitem__)
+            channels = tuple(replace(channels[i], name="") for i in order)
+    return order, channels

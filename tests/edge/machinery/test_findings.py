@@ -137,7 +137,7 @@ def watch():
 def follow(watch, state, seconds, window=2380, rpm=1450):
     signal = pump.simulate_state(state, seconds, seed=50).T
     return [
-        watch.feed(signal[:, end - window : end], rpm)
+        tuple(sign.symptom for sign in watch.feed(signal[:, end - window : end], rpm))
         for end in range(window, signal.shape[1] + 1, window)
     ]
 

@@ -44,7 +44,8 @@ def test_a_rise_is_graded_and_located(driven, speed_rpm, rise_db, severity):
         )
         assert verdict.deviation == pytest.approx(rise_db, abs=2)
         assert verdict.distance > 1.5
-        assert verdict.figures == (verdict.deviation,)
+        assert verdict.figures[0] == verdict.deviation
+        assert np.isnan(verdict.figures[1:]).all()
         assert "to 900 Hz on channel 2" in verdict.symptoms[0].text
 
 
