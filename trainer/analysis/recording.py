@@ -20,7 +20,7 @@ from edge.pump.model import VibrationModel
 from edge.pump.wiring import match_channels, require_rate, unit_gains
 from trainer.analysis.pieces import Pieces
 from trainer.analysis.result import Analysis
-from trainer.pump.inference import as_source
+from trainer.pump.inference import wired_for
 from trainer.readers import Recording, read_recording
 
 _MOST_VALUES = 2**23  # in a piece; its spectra take some ten times as much memory
@@ -114,7 +114,7 @@ def _wiring(
             f"or retrained by this version, on recordings of {FEWEST_TURNS} turns or more"
         )
     spec = against.spec
-    order, source = as_source(recording.channels, spec, chosen)
+    source, order = wired_for(against, recording, chosen)
     try:
         require_rate(recording.require_rate(), spec.rate_hz)
         rows = match_channels(source, spec.channels, spec.positions, spec.among)

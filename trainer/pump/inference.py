@@ -14,11 +14,30 @@ from edge.domain.decision import Verdicts
 from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
 from edge.machinery.watch import REST_S
-from edge.pump.model import Signal, VibrationModel
+from edge.pump.model import VibrationModel
 from edge.pump.stream import VibrationStream, Window
 
 if TYPE_CHECKING:
     from trainer.readers import Recording
+
+
+def wired_for(
+    model: VibrationModel, recording: "Recording", chosen: bool
+) -> tuple[tuple[Channel, ...], list[int]]:
+    """The channels for a stream, and where each is in the recording.
+
+    If the user has `chosen` the recording's channels, they stand for the model's in that order,
+    unless they have the model's names.
+    """
+    channels = recording.channels
+    order = list(range(len(channels)))
+    if chosen and len(channels) == len(model.spec.channels):
+        names = [fold(channel.name) for channel in model.spec.channels]
+        if not all(names) or {fold(channel.name) for channel in channels} != set(names):
+            if len(channels) == model.spec.among:  # the stream will apply the training's choice
+                order.sort(key=model.spec.positions.__getitem__)
+            channels = tuple(replace(channels[i], name="") for i in order)
+    return channels, order
 
 
 def diagnose_recording(
@@ -34,8 +53,7 @@ def diagnose_recording(
     """
     if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
         raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
-    rate_hz = recording.require_rate()
-    order, channels = as_source(recording.channels, model.spec, chosen)
+    rate_hz, (channels, order) = recording.require_rate(), wired_for(model, recording, chosen)
     new_stream = partial(VibrationStream, model, rate_hz, channels, speed_rpm)
     try:
         stream = new_stream()
@@ -55,21 +73,3 @@ def diagnose_recording(
     after = np.rint(np.arange(len(verdicts)) * stream.window_s * 1e3).astype("timedelta64[ms]")
     found = Verdicts.gather(model.bundle.manifest.classes.names, verdicts)
     return replace(found, time=np.datetime64(start, "us") + after)
-
-
-def as_source(
-    channels: tuple[Channel, ...], spec: Signal, chosen: bool
-) -> tuple[list[int], tuple[Channel, ...]]:
-    """A recording's channels as a gateway's source would give them, and the row of each.
-
-    If the user has `chosen` them, they stand for the model's in that order, unless they have the
-    model's names.
-    """
-    order = list(range(len(channels)))
-    if chosen and len(channels) == len(spec.channels):
-        names = [fold(channel.name) for channel in spec.channels]
-        if not all(names) or {fold(channel.name) for channel in channels} != set(names):
-            if len(channels) == spec.among:  # the stream will apply the training's choice
-                order.sort(key=spec.positions.__getitem__)
-            channels = tuple(replace(channels[i], name="") for i in order)
-    return order, channels
