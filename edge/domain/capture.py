@@ -26,7 +26,8 @@ CAPTURE_FORMAT = 2
 MAX_CAPTURE_BYTES = 2**31
 Reason = Literal["schedule", "request", "unfamiliar", "alarm"]
 ROUTINE: tuple[Reason, ...] = ("schedule", "request")  # nothing in the input prompted these
-# `unjudged` is sound, running input with no model to judge it; `impaired` is an instrument's fault.
+# `unjudged` is sound, running input with no model, or at an operating point that the model has not
+# learned. `impaired` is an instrument's fault.
 Judged = Literal["normal", "abnormal", "unjudged", "stopped", "impaired"]
 RUNNING: tuple[Judged, ...] = ("normal", "abnormal", "unjudged")
 CaptureId = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]

@@ -12,7 +12,7 @@ from edge.domain.capture import Capture
 from edge.domain.decision import Quality, Verdict
 from edge.domain.messages import ActiveAlarm, Code
 from edge.domain.observations import Delivery, InputType, Row
-from edge.engine.alarms import ABSENT, INSTRUMENT_ALARMS, UNKNOWN, Cause, Condition, Conditions
+from edge.engine.alarms import ABSENT, UNKNOWN, Cause, Condition, Conditions
 from edge.engine.assessment import Assessment, Reading
 from edge.engine.conditions import ConditionTracker
 from edge.engine.duty import Duty, RunCommand
@@ -254,7 +254,7 @@ class Engine:
         if not self._captures:
             return
         present, motion = _present(self._conditions), assessment.motion
-        judged = judged_as(verdict, motion, bool(present.difference(INSTRUMENT_ALARMS)))
+        judged = judged_as(verdict, motion, present)
         outcome = RecordedVerdict(*span, judged, diagnosis, verdict.deviation, motion, present)
         self.input.recorder.note(outcome)
         self._episodes.diagnosed(judged, assessment.at)

@@ -1,23 +1,26 @@
 """Which part of a capture a label is about."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from statistics import median
 
 from edge.domain.capture import ROUTINE, RUNNING, Judged, Judgement, Reason
 from edge.domain.decision import Quality, Verdict
+from edge.engine.alarms import INSTRUMENT_ALARMS
 from edge.engine.assessment import Motion
 from edge.pump.speed import SAME_SPEED
 
 
-def judged_as(verdict: Verdict, motion: Motion, has_cause: bool) -> Judged:
-    """`has_cause`: the condition of some machine alarm, such as a limit's, is present."""
+def judged_as(verdict: Verdict, motion: Motion, present: Collection[str]) -> Judged:
+    """`present` are the alarms whose conditions are. An unlearned point is no sign of a fault."""
     if verdict.quality in (Quality.SENSOR_FAULT, Quality.STALE):
         return "impaired"
     if verdict.quality is Quality.STOPPED or motion is Motion.STILL:
         return "stopped"
-    if has_cause or verdict.predicted > 0 or verdict.quality is Quality.UNFAMILIAR:
+    if set(present).difference(INSTRUMENT_ALARMS, ["unlearned"]) or verdict.predicted > 0:
         return "abnormal"
+    if verdict.quality is Quality.UNFAMILIAR:
+        return "unjudged" if verdict.evidence.unlearned and not verdict.symptoms else "abnormal"
     return "normal" if verdict.predicted == 0 else "unjudged"
 
 
@@ -28,11 +31,13 @@ def choose_span(verdicts: Sequence[Judgement], trigger: int, reason: Reason) -> 
     then may belong to another event.
     """
 
-    def rank(stretch: range) -> tuple[bool, bool, int]:
-        judged = verdicts[stretch.start].judged
+    def rank(stretch: range) -> tuple[int, ...]:
+        judged, quality = verdicts[stretch.start].judged, verdicts[stretch.start].quality
         if reason in ROUTINE:
             return judged in RUNNING, True, len(stretch)
-        return judged == "abnormal", judged not in RUNNING, len(stretch)
+        is_unlearned = judged == "unjudged" and quality is Quality.UNFAMILIAR
+        prompted = judged == "abnormal" or (is_unlearned and trigger in stretch)
+        return prompted, is_unlearned or judged not in RUNNING, len(stretch)
 
     keys = [(v.judged, v.motion, v.state if reason in ROUTINE else None) for v in verdicts]
     runs = (list(run) for _, run in groupby(range(len(keys)), keys.__getitem__))

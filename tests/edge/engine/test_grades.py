@@ -107,6 +107,7 @@ def test_an_unlearned_load_is_a_low_alarm_that_clears_nothing_and_masks_nothing(
     assert told(bench)[-1] == ("unlearned", "low", "load")
     assert bench.active["unfamiliar"].severity == "medium"
     assert "unlearned" in bench.captures[-1].info.alarms
+    assert bench.captures[-1].info.judged == "unjudged"  # so that a label of normal is not doubted
     assert bench.captures[-1].rows[-1][1][MACHINE_COLUMN] == "a"
     assert bench.states[-1].code is Code.UNFAMILIAR
     bench.feed(rows(20, 90, load=(0.1, 0.15)), PACE_S)

@@ -86,7 +86,9 @@ def test_an_unlearned_speed_is_captured_and_retraining_adds_it(bench, driven, tm
     assert [own.info.speed_rpm for own in captures] == pytest.approx([1900], abs=5)
     folder.register(pulled := list(map(folder.write_files, captures)))
     folder.set_labels({own.file: "normal" for own in pulled})
+    assert {own.info.judged for own in captures} == {"unjudged"}
     trainer.retrain(driven.model_dir, [folder.manifest], tmp_path / "new")
+    assert "Check the label" not in (tmp_path / "new/metrics.json").read_text()
     bench.engine.use("live", trainer.build(tmp_path / "new", tmp_path / "new.vwb").model)
     drive(bench, [1900], 25)
     assert not bench.active
