@@ -25,7 +25,7 @@ from trainer.pump.holdout import Holdout
 from trainer.pump.options import PumpOptions
 from trainer.pump.report import pump_report
 from trainer.pump.results import PumpResult, Speeds
-from trainer.pump.spectra import strongest_line_hz
+from trainer.pump.spectra import shaft_line_hz
 from trainer.pump.splits import split_stretches
 from trainer.pump.survey import Survey, healthy_conditions, iso_warnings, rms_ranges
 from trainer.training import Fitted
@@ -127,7 +127,7 @@ def _describe(
         training_warnings=warnings,
         windows=windows,
         conditions=conditions,
-        line_hz=strongest_line_hz(healthy, signal),
+        line_hz=shaft_line_hz(healthy, survey.speed_rpm[survey.labels == 0], signal),
         notes=notes,
     )
 

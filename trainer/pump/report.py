@@ -37,6 +37,7 @@ def pump_report(
     segment = segment_length(sets, spec.rate_hz)
     spectra = [Spectra.of(own, spec.rate_hz, segment) for own in sets]
     found = results.evaluation
+    is_measured = any(own.speed_rpm for own in results.conditions)
     rewards = {"coach": found.rewards} if found and found.rewards else {}
     content = {
         "spec": spec,
@@ -47,7 +48,8 @@ def pump_report(
         "most_panels": _MOST_PANELS,
         "bin_hz": spec.rate_hz / segment,
         "ways": {"average": AVERAGE, "prior": PRIOR, "coach": COACH, "fine": FINE},
-        "spectra_plot": _spectra(spec, classes.names, spectra, results.line_hz),
+        "spectra_plot": _spectra(spec, classes.names, spectra, results.line_hz, is_measured),
+        "is_measured": is_measured,
         "weights_plot": found and _weights(found),
         "reward_plot": rewards and _curves(rewards, "Minus the cost"),
         "loss_plot": results.losses and _curves(results.losses, "Cross-entropy"),
@@ -66,6 +68,7 @@ def _spectra(
     names: Sequence[str],
     spectra: Sequence[Spectra],
     line_hz: float | None,
+    is_measured: bool,
 ) -> None:
     titles, hz = spec.channel_names[:_MOST_PANELS], spectra[0].hz
     figure.set_figheight(1.3 + 1.4 * len(titles))
@@ -86,7 +89,11 @@ def _spectra(
             axis.set_minor_locator(NullLocator())
     panels[-1].set_xlabel("Frequency, Hz")
     if line_hz:
-        _mark_orders(list(panels), line_hz)
+        _mark_orders(
+            list(panels),
+            line_hz,
+            "shaft speed" if is_measured else "the strongest line in velocity",
+        )
     legend = panels[0].lines[: len(names)], [label(name) for name in names]
     figure.legend(*legend, loc="outside lower center", ncols=4)
 
@@ -97,7 +104,7 @@ def _peak_held(hz: Floats, rms: Floats) -> tuple[Floats, Floats]:
     return hz[starts], np.maximum.reduceat(rms, starts, axis=-1)
 
 
-def _mark_orders(panels: Sequence[Axes], line_hz: float) -> None:
+def _mark_orders(panels: Sequence[Axes], line_hz: float, line: str) -> None:
     orders = [order for order in _ORDERS if order * line_hz < panels[0].get_xlim()[1]]
     at_hz = [order * line_hz for order in orders]
     for axes in panels:
@@ -106,7 +113,7 @@ def _mark_orders(panels: Sequence[Axes], line_hz: float) -> None:
     top = panels[0].secondary_xaxis("top")
     top.set_xticks(at_hz, [f"{order}×" for order in orders])
     top.minorticks_off()
-    top.set_xlabel(f"Multiples of the strongest line in velocity, {line_hz:.1f} Hz")
+    top.set_xlabel(f"Multiples of {line}, {line_hz:.1f} Hz")
 
 
 @plot

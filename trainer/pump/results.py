@@ -52,7 +52,7 @@ class Condition:
     seconds: float
     rms: list[tuple[float, float]]  # each channel's least and most
     speed_rpm: tuple[float, float] | None  # likewise, refined from the signal
-    line_hz: float | None  # as `strongest_line_hz` finds it
+    line_hz: float | None  # as `strongest_line_hz` finds it, where there is no speed
     velocity_mm_s: float | None  # the median of the roughest channel
 
 
@@ -67,7 +67,7 @@ class Speeds:
 class PumpResult(TrainingResult):
     windows: dict[str, int]  # of each class
     conditions: list[Condition]
-    line_hz: float | None  # of all the healthy data
+    line_hz: float | None  # the shaft's in all the healthy data, by `shaft_line_hz`
     notes: list[str]
     speeds: Speeds | None = None  # None if no healthy recording had one
     evaluation: EnsembleScores | None = None

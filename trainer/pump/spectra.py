@@ -51,6 +51,18 @@ def segment_length(sets: Sequence[Sequence[RunningStretch]], rate_hz: float) -> 
     return min(round(_SEGMENT_S * rate_hz), *longest)
 
 
+def shaft_line_hz(
+    stretches: Sequence[RunningStretch], speeds_rpm: Floats, signal: Signal
+) -> float | None:
+    """From their windows' measured speeds, unless those differ. It is guessed if all are NaN."""
+    known = speeds_rpm[~np.isnan(speeds_rpm)]
+    if not len(known):
+        return strongest_line_hz(stretches, signal)
+    usual = float(np.median(known))
+    is_steady = np.mean(np.abs(known / usual - 1) <= _SAME_SPEED) >= _STEADY_SHARE
+    return usual / 60 if is_steady else None
+
+
 def strongest_line_hz(stretches: Sequence[RunningStretch], signal: Signal) -> float | None:
     """The strongest line of velocity among shaft speeds, if it could be the shaft's.
 

@@ -86,7 +86,7 @@ def healthy_conditions(
                 seconds=sum(stretch.samples.shape[1] for stretch in own) / signal.rate_hz,
                 rms=rms_ranges(survey.rms[rows]),
                 speed_rpm=(float(speeds.min()), float(speeds.max())) if len(speeds) else None,
-                line_hz=strongest_line_hz(own, signal),
+                line_hz=None if len(speeds) else strongest_line_hz(own, signal),
                 velocity_mm_s=float(np.median(velocities)) if velocities else None,
             )
         )

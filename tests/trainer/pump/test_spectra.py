@@ -4,7 +4,7 @@ import pytest
 from codegen.ensemble.store import Origin, RunningStretch
 from edge.domain.channels import Channel
 from edge.pump.model import Signal
-from trainer.pump.spectra import Spectra, strongest_line_hz
+from trainer.pump.spectra import Spectra, shaft_line_hz
 
 RATE_HZ = 2000
 
@@ -18,10 +18,10 @@ def stretch(lines):
     return RunningStretch(Origin(file="a", number=0, label="ok"), wave[None].astype(np.float32))
 
 
-def line_hz(*recordings, unit="mm/s"):
+def line_hz(*recordings, unit="mm/s", speeds_rpm=()):
     channels = (Channel("", unit),)
     signal = Signal(rate_hz=RATE_HZ, window=2000, channels=channels, positions=(0,), among=1)
-    return strongest_line_hz([stretch(lines) for lines in recordings], signal)
+    return shaft_line_hz([stretch(lines) for lines in recordings], np.array(speeds_rpm), signal)
 
 
 def test_a_sine_shows_at_its_rms():
@@ -46,3 +46,8 @@ def test_the_line_is_found_between_bins_and_in_velocity():
 )
 def test_no_line_is_given_where_it_may_not_be_the_shaft(recordings):
     assert line_hz(*recordings) is None
+
+
+def test_a_measured_speed_replaces_the_guess_and_several_give_no_line():
+    assert line_hz({48.8: 1}, speeds_rpm=[1463, 1465, np.nan]) == pytest.approx(24.4)
+    assert line_hz({24.4: 1}, speeds_rpm=[1464, 1200]) is None
