@@ -35,6 +35,12 @@ class Fold(NamedTuple):
     training: pl.DataFrame  # rows of a manifest
     healthy: pl.DataFrame
     faulty: pl.DataFrame
+    has_machine: bool = True  # whether training gets the folder's machine.toml
+
+    @property
+    def machine(self) -> Path:
+        files = (folder / "machine.toml" for folder in Path(self.training["file"][0]).parents)
+        return next(file for file in files if file.exists())
 
 
 def rows_of(manifest: Path) -> pl.DataFrame:
@@ -57,10 +63,12 @@ def folds(data: Path) -> Iterator[Fold]:
     yield leaving_out("cavitation, inner speed", rows, speed == "1000")
     yield from (leaving_out("cavitation, repeat", rows, group == f"repeat{n}") for n in (1, 2))
     task, rows = "cavitation, repeat, no speeds", rows.drop("speed_rpm")
-    yield from (leaving_out(task, rows, group == f"repeat{n}") for n in (1, 2))
+    for n in (1, 2):
+        yield leaving_out(task, rows, group == f"repeat{n}")._replace(has_machine=False)
     rows = rows_of(data / "paderborn-bearing/by-bearing.csv")
     for bearings in "12345":
-        yield leaving_out("paderborn, another bearing", rows, group == bearings)
+        yield (fold := leaving_out("paderborn, another bearing", rows, group == bearings))
+        yield fold._replace(task=f"{fold.task}, no machine file", has_machine=False)
         for load in ("N15_M01_F10", "N15_M07_F04", "N15_M07_F10"):
             own = rows.filter(group == bearings)
             yield leaving_out("paderborn, another load", own, file.str.contains(load))
@@ -91,7 +99,10 @@ def severities(fold: Fold, folder: Path, seed: int) -> Iterator[tuple[Indices, .
     training, model, bundle = (folder / name for name in ("training.csv", "model", "model.vwb"))
     env = {**os.environ, "XDG_CONFIG_HOME": str(folder)}
     fold.training.write_csv(training)
-    run_command(VALVEWATCH, "train", "pump", training, "--out", model, "--seed", seed, env=env)
+    options = ["--out", model, "--seed", seed]
+    if fold.has_machine:
+        options += ["--machine", fold.machine]
+    run_command(VALVEWATCH, "train", "pump", training, *options, env=env)
     run_command(VALVEWATCH, "build", model, "--out", bundle, env=env)
     window = json.loads((model / "spec.json").read_text())["window"]
     speeds, levels = band_levels(training, window)
