@@ -2,27 +2,35 @@
 
 import argparse
 import csv
+import os
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 import soundfile
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from benchmarks.measure import print_table
+from benchmarks.measure import VALVEWATCH, print_table, run_command
+from codegen.build import build
 from edge.basics.arrays import resample
 from edge.domain.channels import Channel
-from edge.domain.symptoms import Finding, Symptom
+from edge.domain.symptoms import Finding, names_a_part
 from edge.machinery.baseline import Baseline, fit_baseline
 from edge.machinery.machine import Machine, read_machine
-from edge.machinery.watch import Watch
+from edge.pump.stream import VibrationStream
 from tests.edge.machinery.rig import Rig
 from trainer.analysis.recording import analyse
+from trainer.inference import open_model
 from trainer.pump import simulator as pump
+from trainer.pump.options import PumpOptions
+from trainer.pump.training import train_pump
 from trainer.readers import Recording, read_manifest, read_recording
 
 MANIFESTS = {
@@ -39,7 +47,6 @@ _PARTS = {
 }
 _RACES = (Finding.OUTER_RACE, Finding.INNER_RACE)
 _HEADER = ["Race faults", "Named right", "Only `bearing`", "Recordings", "Anything wrong named"]
-_WINDOW = 2380
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,9 @@ class Case:
 
 
 class Tally(Counter[str]):
-    def add(self, part: Finding | None, symptoms: Sequence[Symptom]) -> None:
+    def add(self, part: Finding | None, findings: Iterable[str | None]) -> None:
         """On a sound bearing every finding is wrong. On a damaged one `bearing` is not."""
-        names = {symptom.finding for symptom in symptoms}
+        names = set(findings)
         self["all"] += 1
         self["wrong"] += bool(names - ({part, Finding.BEARING} if part else set()))
         if part in _RACES:
@@ -83,9 +90,8 @@ def cases(manifest: Path) -> list[Case]:
 def tally(some: Iterable[Case], against: Baseline | None = None) -> Tally:
     found = Tally()
     for case in some:
-        found.add(
-            case.part, analyse(case.recording, case.machine, case.speed_rpm, against).findings
-        )
+        symptoms = analyse(case.recording, case.machine, case.speed_rpm, against).findings
+        found.add(case.part, [symptom.finding for symptom in symptoms])
     return found
 
 
@@ -132,15 +138,47 @@ def handicaps(every: Sequence[Case], scratch: Path) -> Iterator[tuple[object, ..
         yield tally(map(change, every)).row(name)
 
 
-def other_bearings(paderborn: Sequence[Case]) -> Iterator[tuple[object, ...]]:
-    damaged, healthy = Tally(), Tally()
+class Trained:
+    """A baseline of some healthy recordings, made and run by the commands."""
+
+    def __init__(self, healthy: Sequence[Case], folder: Path):
+        self._folder = folder = Path(tempfile.mkdtemp(dir=folder))
+        self._env = {**os.environ, "XDG_CONFIG_HOME": str(folder)}
+        self._bundle, machine = (
+            folder / "b.vwb",
+            healthy[0].recording.path.with_name("machine.toml"),
+        )
+        self._run("train", "pump", self._list(healthy), "--machine", machine, "--out", folder / "m")
+        self._run("build", folder / "m", "--out", self._bundle)
+
+    def model(self) -> Any:
+        return open_model(self._bundle, [self._run("key").strip()])
+
+    def rows(self, command: str, some: Sequence[Case]) -> list[dict[str, str]]:
+        return list(csv.DictReader(self._run(command, self._bundle, self._list(some)).splitlines()))
+
+    def _list(self, some: Sequence[Case]) -> Path:
+        rows = [case.cells | {"file": str(case.recording.path.resolve())} for case in some]
+        pl.DataFrame(rows).write_csv(manifest := self._folder / "listed.csv", quote_style="never")
+        return manifest
+
+    def _run(self, *arguments: object) -> str:
+        return run_command(VALVEWATCH, *arguments, env=self._env).stdout
+
+
+def other_bearings(paderborn: Sequence[Case], folder: Path) -> Iterator[tuple[object, ...]]:
+    found: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for group in sorted({case.cells["group"] for case in paderborn}):
         own = [case for case in paderborn if case.cells["group"] == group]
-        against = baseline_of([c for c in paderborn if c.is_healthy and c not in own])
-        damaged.update(tally([case for case in own if case.part], against))
-        healthy.update(tally([case for case in own if case.is_healthy], against))
-    yield damaged.row("damaged")
-    yield healthy.row("healthy")
+        trained = Trained([c for c in paderborn if c.is_healthy and c not in own], folder)
+        model, rows = trained.model(), trained.rows("predict", own)
+        for case in own:
+            state, path = "healthy" if case.is_healthy else "damaged", case.recording.path
+            symptoms = analyse(case.recording, None, case.speed_rpm, model).findings
+            found["analyse --against", state].add(case.part, [s.finding for s in symptoms])
+            names = {row["finding"] for row in rows if Path(row["file"]).name == path.name}
+            found["predict", state].add(case.part, names - {"", Finding.BROADBAND})
+    yield from (own.row(", ".join(key)) for key, own in sorted(found.items()))
 
 
 def own_runs(rigs: dict[str, list[Case]]) -> Iterator[tuple[object, ...]]:
@@ -161,20 +199,20 @@ def rotor(folder: Path) -> Iterator[tuple[object, ...]]:
         yield fault, ", ".join(str(symptom.finding) for symptom in found)
 
 
-def life(snapshots: Sequence[Case]) -> Iterator[tuple[object, ...]]:
-    """Each finding, as a gateway's watch gives it."""
-    first = snapshots[0].recording
-    against = baseline_of([case for case in snapshots if case.is_healthy])
-    watch, hours = Watch(against, first.require_rate(), first.channels), {}
-    start = datetime.fromisoformat(snapshots[0].cells["time"])
-    for case in (case for case in snapshots if case.speed_rpm):
-        watch.gap()
-        age_h = (datetime.fromisoformat(case.cells["time"]) - start).total_seconds() / 3600
-        for sign in watch.feed(case.recording.read().T, case.speed_rpm):
-            symptom = sign.symptom
-            hours.setdefault((symptom.finding, symptom.where), []).append(age_h)
-    for (finding, where), seen in hours.items():
-        yield finding, where, f"{seen[0]:.0f}", f"{seen[-1]:.0f}", len(seen)
+def life(snapshots: Sequence[Case], folder: Path) -> Iterator[tuple[object, ...]]:
+    """Each finding of `predict`, and each alarm of `replay`."""
+    trained, hours = Trained([case for case in snapshots if case.is_healthy], folder), {}
+    start = datetime.fromisoformat(snapshots[0].cells["time"][:19])
+    for command in ("predict", "replay"):
+        for row in trained.rows(command, snapshots):
+            age_h = (datetime.fromisoformat(row["time"][:19]) - start).total_seconds() / 3600
+            if row.get("finding"):
+                hours.setdefault(f"{row['finding']} on {row['where']}", []).append(age_h)
+            elif command == "replay":
+                said = f"{row['alarm']} {row['event']}, {row['severity']}: {row['detail'][:50]}"
+                hours.setdefault(said, []).append(age_h)
+    for said, seen in hours.items():
+        yield said, f"{seen[0]:.0f}", f"{seen[-1]:.0f}", len(seen)
 
 
 def simulated(scratch: Path, count: int = 100, seed: int = 2000) -> Iterator[tuple[object, ...]]:
@@ -198,25 +236,25 @@ def simulated(scratch: Path, count: int = 100, seed: int = 2000) -> Iterator[tup
         yield name, *(counts[name, has, how] for has in (False, True) for how in ("right", "wrong"))
 
 
-def healthy_pump(runs: int = 200, seconds: float = 120) -> Iterator[tuple[object, ...]]:
-    rng = np.random.default_rng(3000)
-
-    def run(seconds: float) -> np.ndarray:
-        seed = int(rng.integers(2**31))
-        return pump.simulate_state("normal", seconds, seed, run=pump.Run.draw(rng)).T.copy()
-
-    healthy = [(run(5.95), pump.SPEED_RPM) for _ in range(20)]
-    against = fit_baseline(healthy, pump.RATE_HZ, pump.CHANNELS, Rig().machine)
-    assert against
-    watch, windows, named, cpu_s = Watch(against, pump.RATE_HZ, pump.CHANNELS), 0, 0, 0.0
+def healthy_pump(
+    folder: Path, runs: int = 200, seconds: float = 120
+) -> Iterator[tuple[object, ...]]:
+    """A baseline's whole stream, with the levels and measures."""
+    entries = [e for e in read_manifest(pump.simulate_pump(folder / "runs")) if e.label == "normal"]
+    train_pump(entries, folder / "pump", PumpOptions(machine=Rig().machine))
+    model: Any = build(folder / "pump", folder / "pump.vwb", Ed25519PrivateKey.generate()).model
+    stream, rng = VibrationStream(model, pump.RATE_HZ, pump.CHANNELS), np.random.default_rng(3000)
+    windows, named, cpu_s = 0, 0, 0.0
     for _ in range(runs):
-        samples = run(seconds)
+        seed = int(rng.integers(2**31))
+        samples = pump.simulate_state("normal", seconds, seed, run=pump.Run.draw(rng))
+        stream.reset()
         start = time.process_time()
-        for end in range(_WINDOW, samples.shape[1] + 1, _WINDOW):
-            named += bool(watch.feed(samples[:, end - _WINDOW : end], pump.SPEED_RPM))
-            windows += 1
+        verdicts = [window.verdict for window in stream.feed(samples)]
         cpu_s += time.process_time() - start
-    yield f"{windows:,}", named, f"{cpu_s / (windows * _WINDOW / pump.RATE_HZ):.3%}"
+        named += sum(any(names_a_part(s.finding) for s in own.symptoms) for own in verdicts)
+        windows += len(verdicts)
+    yield f"{windows:,}", named, f"{cpu_s / (windows * stream.window_s):.3%}"
 
 
 def main(data: Path, scratch: Path) -> None:
@@ -225,16 +263,18 @@ def main(data: Path, scratch: Path) -> None:
     print_table("No baseline", ["", *_HEADER], (tally(rig).row(name) for name, rig in rigs.items()))
     print_table("All of those, with a handicap", ["", *_HEADER], handicaps(every, scratch))
     print_table(
-        "Paderborn against other bearings", ["", *_HEADER], other_bearings(rigs["paderborn"])
+        "Paderborn against other bearings",
+        ["", *_HEADER],
+        other_bearings(rigs["paderborn"], scratch.parent),
     )
     print_table("Damaged bearings against the rig's healthy runs", ["", *_HEADER], own_runs(rigs))
     print_table("brito-rotor", ["Fault", "Findings"], rotor(data / "brito-rotor-4ch"))
-    header = ["Finding", "Where", "First, h", "Last, h", "Snapshots"]
-    print_table("ims-life", header, life(cases(data / "ims-life/life.csv")))
+    header = ["Finding or alarm", "First, h", "Last, h", "Snapshots"]
+    print_table("ims-life", header, life(cases(data / "ims-life/life.csv"), scratch.parent))
     header = ["", "Right", "Wrong", "Right, with a baseline", "Wrong, with one"]
     print_table("100 rigs (synthetic)", header, simulated(scratch))
     header = ["Windows", "With a finding", "Share of a core"]
-    print_table("A healthy pump (synthetic)", header, healthy_pump())
+    print_table("A healthy pump (synthetic)", header, healthy_pump(scratch.parent))
 
 
 if __name__ == "__main__":
