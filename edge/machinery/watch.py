@@ -74,6 +74,23 @@ class Watch:
             self._look()
         return self.signs
 
+    def look_once(self, signal: Floats, stated_rpm: float | None) -> Sequence[Sign]:
+        """At the whole of a short, sound (channels, samples). It rests on nothing before it."""
+        baseline, has_speed = self._baseline, bool(stated_rpm and self._baseline.has_speed)
+        rpm = stated_rpm if stated_rpm and has_speed else baseline.grid_rpm
+        signal, rate_hz = self._in_band(signal)
+        if not shows_orders(count := signal.shape[1], rate_hz, rpm):
+            return ()
+        length = min(piece_length(rate_hz, rpm), count)
+        pieces = partial(cut, signal, piece_starts(count, length), length)
+        spectra = run_spectra(pieces, rate_hz, rpm, self._channels, baseline.bands, has_speed)
+        return self._risen(spectra, has_speed)
+
+    def _in_band(self, signal: Floats) -> tuple[Floats, float]:
+        """With its new rate."""
+        kept = self._baseline.band_length(signal.shape[1], self._rate_hz)
+        return resample(signal, kept), self._rate_hz * kept / signal.shape[1]
+
     def _start_average(self) -> None:
         self._shown_rpm: deque[float | None] = deque(maxlen=AVERAGED_PIECES)
         self._recent: deque[Spectra] = deque(maxlen=AVERAGED_PIECES)
@@ -110,8 +127,7 @@ class Watch:
         self._deviation_db, self._new, self._has_looked = self._held_db, 0, True
         piece = np.concatenate([window for window, _ in self._held], axis=1)[:, -self._length :]
         is_full = self._is_full  # until then, each look knows more than the last
-        kept = self._baseline.band_length(piece.shape[1], self._rate_hz)
-        signs = tuple(self._find(resample(piece, kept), self._rate_hz * kept / piece.shape[1]))
+        signs = tuple(self._find(*self._in_band(piece)))
         has_lost = {s.symptom.finding for s in self.signs} - {s.symptom.finding for s in signs}
         self._misses = self._misses + 1 if has_lost and is_full else 0
         if self._misses in (0, _PATIENCE):
@@ -125,34 +141,13 @@ class Watch:
         rpm = speeds[-1] if speeds else self._rpm
         self._recent.append(order_spectra(piece, rate_hz, rpm, channels, baseline.bands))
         spectra = replace(average(self._recent), speed_is_measured=speeds is not None)
-        return _risen(spectra, baseline, channels, bool(self._stated_rpm))
+        return self._risen(spectra, bool(self._stated_rpm))
 
-
-def snapshot_signs(
-    baseline: Baseline,
-    signal: Floats,
-    rate_hz: float,
-    stated_rpm: float | None,
-    channels: Sequence[Channel],
-) -> list[Sign]:
-    """Of the whole of a short, sound (channels, samples), with the arguments of a `Watch`."""
-    stated_rpm = stated_rpm if baseline.has_speed else None
-    rpm, kept = stated_rpm or baseline.grid_rpm, baseline.band_length(signal.shape[1], rate_hz)
-    signal, rate_hz = resample(signal, kept), rate_hz * kept / signal.shape[1]
-    if not shows_orders(kept, rate_hz, rpm):
-        return []
-    length = min(piece_length(rate_hz, rpm), kept)
-    pieces = partial(cut, signal, piece_starts(kept, length), length)
-    spectra = run_spectra(pieces, rate_hz, rpm, channels, baseline.bands, bool(stated_rpm))
-    return _risen(spectra, baseline, channels, bool(stated_rpm))
-
-
-def _risen(
-    spectra: Spectra, baseline: Baseline, channels: Sequence[Channel], has_speed: bool
-) -> list[Sign]:
-    if has_speed:
-        return find_signs(spectra, baseline.machine, channels, *baseline.at(spectra.speed_rpm))
-    return find_signs_without_speed(spectra, baseline.machine, channels, baseline.anywhere)
+    def _risen(self, spectra: Spectra, has_speed: bool) -> list[Sign]:
+        baseline, channels = self._baseline, self._channels
+        if has_speed:
+            return find_signs(spectra, baseline.machine, channels, *baseline.at(spectra.speed_rpm))
+        return find_signs_without_speed(spectra, baseline.machine, channels, baseline.anywhere)
 
 
 def _is_same(rpm: float | None, other_rpm: float | None) -> bool:

@@ -12,7 +12,8 @@ from edge.domain.decision import Quality, Verdict
 from edge.domain.evidence import ChannelEvidence
 from edge.domain.observations import Observation, OperatingPoint
 from edge.errors import ValvewatchError
-from edge.machinery.watch import STEP_DB, Watch, snapshot_signs
+from edge.machinery.findings import Sign
+from edge.machinery.watch import STEP_DB, Watch
 from edge.pump.findings import risen_db, with_signs
 from edge.pump.health import IMPACT_KURTOSIS, Defect, find_defects, has_impacts
 from edge.pump.measures import Meter, centre, velocity_band_hz, zone
@@ -35,6 +36,7 @@ class Window:
     samples: Floats  # (channels, n)
     end: int  # samples of the block that had been consumed when the window closed
     at: float
+    point: OperatingPoint
 
 
 class VibrationStream:
@@ -115,8 +117,11 @@ class VibrationStream:
         ]
         self._length = round(window_s * self.rate_hz)
 
-    def feed(self, samples: Floats, at: float = 0.0) -> list[Window]:
-        """Take (samples, channels) that end `at`, and return the windows that they complete."""
+    def feed(self, samples: Floats, at: float = 0.0, is_snapshot: bool = False) -> list[Window]:
+        """Take (samples, channels) that end `at`, and return the windows that they complete.
+
+        A snapshot is the whole of a short recording.
+        """
         if samples.ndim != 2 or samples.shape[1] != len(self.channels):
             raise ValueError(f"expected (samples, {len(self.channels)}), got {samples.shape}")
         earlier = self._count
@@ -134,30 +139,10 @@ class VibrationStream:
                 )
                 for end in range(self._length, self._count + 1, self._length)
             ]
+            windows = self._with_findings(windows, held if is_snapshot else None)
         self._count %= self._length
         self._waiting = [held[:, -self._count :].copy()] if self._count else []
         return windows
-
-    def snapshot(self, samples: Floats) -> list[Window] | None:
-        """The windows of one short recording, each with the findings of the whole of it.
-
-        None unless the machine runs alike throughout. Either way, the stream is spent.
-        """
-        self._watch, model = None, self.model
-        windows = self.feed(samples)
-        if not (windows and model and model.orders):
-            return windows
-        if np.ptp([risen_db(window.verdict.deviation) for window in windows]) > STEP_DB or any(
-            window.verdict.quality not in (Quality.GOOD, Quality.UNFAMILIAR) for window in windows
-        ):
-            return None
-        signal = np.array(samples.T, np.float32, order="C")
-        defects = find_defects(signal, self._full_scales)
-        if any(defects[row] for row in self._rows):  # after the last window
-            signal = signal[:, : windows[-1].end]
-        signal, channels = signal[self._rows] * self._gains, model.spec.named_channels
-        signs = snapshot_signs(model.orders, signal, self.rate_hz, self._stated_rpm, channels)
-        return [replace(w, verdict=with_signs(w.verdict, signs, model.tracked)) for w in windows]
 
     def _close(self, window: Floats, end: int, at: float) -> Window:
         defects = find_defects(window, self._full_scales)
@@ -180,13 +165,21 @@ class VibrationStream:
         )
         still = level < STOPPED_SHARE and not impacts
         verdict = self._judge(Observation(centred, point, at), measures, floors, still)
-        verdict = self._with_findings(verdict, window, defects, point)
         verdict = verdict.with_evidence(
             channels=tuple(map(self._describe, self.channels, measures, defects)),
             speed_rpm=round(point.speed_rpm, 1) if point.speed_rpm and not still else None,
         )
         return Window(
-            verdict, tuple(measures), tuple(floors), tuple(defects), level, impacts, window, end, at
+            verdict,
+            tuple(measures),
+            tuple(floors),
+            tuple(defects),
+            level,
+            impacts,
+            window,
+            end,
+            at,
+            point,
         )
 
     def _judge(
@@ -213,26 +206,35 @@ class VibrationStream:
         quality = Quality.STOPPED if sound else Quality.SENSOR_FAULT
         return Verdict(model.bundle.manifest.classes.names, quality)
 
-    def _with_findings(
-        self,
-        verdict: Verdict,
-        window: Floats,
-        defects: Sequence[Defect | None],
-        point: OperatingPoint,
-    ) -> Verdict:
-        if not (self._watch and self.model):
-            return verdict
-        if verdict.quality is Quality.STOPPED:
-            self._watch.forget()
-            return verdict
-        broken = [defects[row] is not None for row in self._rows]
-        if point.changing_rpm or all(broken):  # what was found before stands
-            self._watch.gap()
+    def _signs(self, watch: Watch, window: Window) -> Sequence[Sign]:
+        if window.verdict.quality is Quality.STOPPED:
+            watch.forget()
+            return ()
+        broken = [window.defects[row] is not None for row in self._rows]
+        if window.point.changing_rpm or all(broken):  # what was found before stands
+            watch.gap()
+            return () if all(broken) else watch.signs
+        samples = window.samples[self._rows] * self._gains
+        samples[broken] = np.nan
+        return watch.feed(samples, self._stated_rpm or None, risen_db(window.verdict.deviation))
+
+    def _with_findings(self, windows: list[Window], whole: Floats | None) -> list[Window]:
+        """All get the findings of a `whole` recording, if the machine runs alike throughout it."""
+        if not ((watch := self._watch) and self.model):
+            return windows
+        if whole is not None and _are_alike(windows):
+            defects = find_defects(whole, self._full_scales)
+            if any(defects[row] for row in self._rows):  # after the last window
+                whole = whole[:, : len(windows) * self._length]
+            signs = watch.look_once(whole[self._rows] * self._gains, self._stated_rpm or None)
+            each = [signs] * len(windows)
         else:
-            window = window[self._rows] * self._gains
-            window[broken] = np.nan
-            self._watch.feed(window, self._stated_rpm or None, risen_db(verdict.deviation))
-        return with_signs(verdict, () if all(broken) else self._watch.signs, self.model.tracked)
+            each = [self._signs(watch, window) for window in windows]
+        tracked = self.model.tracked
+        return [
+            replace(own, verdict=with_signs(own.verdict, signs, tracked)) if signs else own
+            for own, signs in zip(windows, each, strict=True)
+        ]
 
     def _measure(
         self,
@@ -276,3 +278,9 @@ class VibrationStream:
             defect=defect,
             **measures,
         )
+
+
+def _are_alike(windows: Sequence[Window]) -> bool:
+    verdicts = [window.verdict for window in windows]
+    is_sound = all(own.quality in (Quality.GOOD, Quality.UNFAMILIAR) for own in verdicts)
+    return is_sound and bool(np.ptp([risen_db(own.deviation) for own in verdicts]) <= STEP_DB)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.basics.names import fold
 from edge.domain.channels import Channel
@@ -15,7 +15,7 @@ from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
 from edge.machinery.watch import REST_S
 from edge.pump.model import VibrationModel
-from edge.pump.stream import VibrationStream, Window
+from edge.pump.stream import VibrationStream
 
 if TYPE_CHECKING:
     from trainer.readers import Recording
@@ -40,6 +40,13 @@ def wired_for(
     return channels, order
 
 
+def blocks_of(recording: "Recording") -> tuple[Iterable[NDArray[np.float32]], bool]:
+    """Also whether it is a snapshot: no longer than a gateway rests between two looks."""
+    if recording.samples <= REST_S * recording.require_rate():
+        return [recording.read()], True
+    return recording.blocks(), False
+
+
 def diagnose_recording(
     model: VibrationModel,
     recording: "Recording",
@@ -47,24 +54,20 @@ def diagnose_recording(
     speed_rpm: float | None = None,
     start: datetime | None = None,
 ) -> Verdicts:
-    """One verdict for each whole window, with the time of its beginning if the `start` is known.
-
-    A recording no longer than a gateway rests between two looks is taken as one look.
-    """
+    """One verdict for each whole window, with the time of its beginning if the `start` is known."""
     if speed_rpm is not None and not 0 < speed_rpm <= FASTEST_RPM:
         raise ValvewatchError(f"{speed_rpm:g} is no shaft's speed; give it in rpm, such as 1450")
     rate_hz, (channels, order) = recording.require_rate(), wired_for(model, recording, chosen)
-    new_stream = partial(VibrationStream, model, rate_hz, channels, speed_rpm)
     try:
-        stream = new_stream()
+        stream = VibrationStream(model, rate_hz, channels, speed_rpm)
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
-    windows: Iterable[Window] | None = None
-    if recording.samples <= REST_S * rate_hz and model.orders:
-        windows = new_stream().snapshot(recording.read()[:, order])
-    if windows is None:
-        windows = (own for block in recording.blocks() for own in stream.feed(block[:, order]))
-    verdicts = [window.verdict.with_evidence(channels=None, members=None) for window in windows]
+    blocks, is_snapshot = blocks_of(recording)
+    verdicts = [
+        window.verdict.with_evidence(channels=None, members=None)
+        for block in blocks
+        for window in stream.feed(block[:, order], is_snapshot=is_snapshot)
+    ]
     if not verdicts:
         raise ValvewatchError(
             f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
