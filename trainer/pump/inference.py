@@ -20,6 +20,8 @@ from edge.pump.stream import VibrationStream
 if TYPE_CHECKING:
     from trainer.readers import Recording
 
+_MOST_VALUES = 2**24  # of a snapshot, which is held whole
+
 
 def wired_for(
     model: VibrationModel, recording: "Recording", chosen: bool
@@ -42,7 +44,8 @@ def wired_for(
 
 def blocks_of(recording: "Recording") -> tuple[Iterable[NDArray[np.float32]], bool]:
     """Also whether it is a snapshot: no longer than a gateway rests between two looks."""
-    if recording.samples <= REST_S * recording.require_rate():
+    most = min(REST_S * recording.require_rate(), _MOST_VALUES / len(recording.channels))
+    if recording.samples <= most:
         return [recording.read()], True
     return recording.blocks(), False
 
