@@ -46,6 +46,7 @@ class Samples:
     channels: tuple[Channel, ...] | None = None  # where the device tells more than the config
     speed_rpm: float | None = None  # likewise
     sparseness: float = 1.0  # the time that each second of a snapshot speaks for
+    is_snapshot: bool = False  # the whole of a short recording
 
 
 @dataclass(frozen=True, slots=True)

@@ -178,10 +178,9 @@ class VibrationInput(Input[VibrationModel, VibrationStream]):
         self._speed_rpm = samples.speed_rpm or self._stated_rpm(samples.at)
         for runner in self.runners.by_role.values():
             runner.stream.speed_rpm = self._speed_rpm
-        shadows = (
-            self.runners.run("shadow", lambda stream: stream.feed(samples.values, samples.at)) or []
-        )
-        windows = self.runners.run("live", lambda stream: stream.feed(samples.values, samples.at))
+        block = samples.values, samples.at, samples.is_snapshot
+        shadows = self.runners.run("shadow", lambda stream: stream.feed(*block)) or []
+        windows = self.runners.run("live", lambda stream: stream.feed(*block))
         if windows is None:
             self.interrupt()
         for window in windows or ():

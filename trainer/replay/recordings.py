@@ -14,7 +14,7 @@ from edge.errors import ValvewatchError
 from edge.pump.model import VibrationModel
 from edge.sources.base import SignalSettings
 from trainer.progress import say
-from trainer.pump.inference import wired_for
+from trainer.pump.inference import blocks_of, wired_for
 from trainer.readers import Entry, ReadOptions, Recording
 from trainer.readers.log import within
 from trainer.replay.driver import Driver, Listeners
@@ -65,11 +65,15 @@ def replay_route(
         at, length_s = max(at, start_s), recording.samples / rate_hz
         sparseness = max(since_s / length_s, 1.0)
         channels = tuple(map(replace, channels))  # as from a device that is opened anew
-        for block in recording.blocks():
+        blocks, is_snapshot = blocks_of(recording)
+        for block in blocks:
             at += len(block) / rate_hz
             with within(entry.file):
                 driver.deliver(
-                    Samples(block[:, order], at, channels, entry.speed_rpm, sparseness), at
+                    Samples(
+                        block[:, order], at, channels, entry.speed_rpm, sparseness, is_snapshot
+                    ),
+                    at,
                 )
         driver.engine.hold(at)
         if out and (unflushed_s := unflushed_s + length_s) > _FLUSH_EVERY_S:

@@ -22,6 +22,7 @@ from tests.edge.machinery.rig import Rig
 from trainer.pump.options import PumpOptions
 from trainer.pump.simulator import CHANNELS, RATE_HZ, simulate_state
 from trainer.readers import Entry
+from trainer.replay.run import replay
 from trainer.training import extend
 
 RIG = Rig(rate_hz=5000, resonance_hz=1500)
@@ -180,6 +181,18 @@ def test_predict_judges_each_short_file_whole_and_by_itself(model, tmp_path):
     (tmp_path / "m.csv").write_text("file\na.wav\nb.wav\nc.wav\nd.wav\n")
     found = trainer.predict(model, tmp_path / "m.csv").finding.tolist()
     assert found == [OUTER] * 2 + [None] * 2 + [INNER] * 2 + [None] * 3 + [OUTER] * 3
+
+
+def test_a_route_of_snapshots_shorter_than_a_piece_names_the_part(tmp_path):
+    entries = [Entry(wav(tmp_path / f"{i}.wav", RIG.run(1, seed=i)), "ok") for i in range(20)]
+    trainer.train_pump(entries, tmp_path / "model", PumpOptions(machine=RIG.machine, window=3000))
+    model = trainer.build(tmp_path / "model", tmp_path / "b.vwb").model
+    for day in range(1, 6):
+        wav(tmp_path / f"day{day}.wav", RIG.run(1, OUTER, 1, seed=30 + day))
+    lines = (f"day{day}.wav,2026-03-0{day}\n" for day in range(1, 6))
+    (tmp_path / "m.csv").write_text("file,time\n" + "".join(lines))
+    (alarm,) = replay(model, tmp_path / "m.csv")
+    assert alarm.detail.startswith("outer race of the drive-end bearing")
 
 
 def test_analyse_against_a_bundle_converts_channel_rate_and_unit(
