@@ -22,6 +22,8 @@ _NEW = 0.5  # of a piece, since the last one; its taper leaves the rest unused
 _LONGEST_S = 12.0  # a shaft too slow to show orders in this time is not looked at
 _PATIENCE = 3  # looks that must miss a finding before it ends, so that a marginal one stays
 STEP_DB = 4.0  # a healthy deviation strays by less; after more, the average is of the past
+# Looks that need no rest, so that a level which keeps stepping cannot take up the processor.
+_MOST_SPARE, _EARNED_S = 3.0 * AVERAGED_PIECES, 5.0
 
 
 class Watch:
@@ -36,6 +38,7 @@ class Watch:
         self.signs: tuple[Sign, ...] = ()  # what stands, the strongest first
         self._stated_rpm: float | None = None
         self._deviation_db = 0.0  # at the last look
+        self._spare = _MOST_SPARE
         self._start_average()
         self._drop_held()
 
@@ -65,7 +68,9 @@ class Watch:
         self._new += window.shape[1]
         while self._count - self._held[0][0].shape[1] >= length:
             self._count -= self._held.popleft()[0].shape[1]
-        is_resting = self._has_looked and self._is_full and not self._has_stepped
+        self._spare = min(self._spare + window.shape[1] / self._rate_hz / _EARNED_S, _MOST_SPARE)
+        is_hurried = self._spare >= 1 and (not self._is_full or self._has_stepped)
+        is_resting = self._has_looked and not is_hurried
         if (
             self._new >= (REST_S * self._rate_hz if is_resting else _NEW * length)
             and self._count >= _ENOUGH * length
@@ -125,6 +130,7 @@ class Watch:
         if self._has_stepped:
             self._start_average()
         self._deviation_db, self._new, self._has_looked = self._held_db, 0, True
+        self._spare = max(self._spare - 1, 0.0)
         piece = np.concatenate([window for window, _ in self._held], axis=1)[:, -self._length :]
         is_full = self._is_full  # until then, each look knows more than the last
         signs = tuple(self._find(*self._in_band(piece)))

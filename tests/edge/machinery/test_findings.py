@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -161,3 +162,10 @@ def test_a_watch_forgets_at_a_stop_and_looks_at_no_standing_shaft(watch):
     watch.forget()
     for rpm in (0, -1, np.nan, 1e9):
         assert not any(follow(watch, "shaft_deviation", 3, rpm=rpm))
+
+
+def test_a_level_that_keeps_stepping_is_looked_at_only_now_and_then(watch):
+    windows = np.split(pump.simulate_state("lubrication_failure", 119, seed=5).T, 100, axis=1)
+    found = [watch.feed(own, 1450, 10.0 * (i % 4 < 1)) for i, own in enumerate(windows)]
+    looks = [signs is not before for before, signs in pairwise(found)]
+    assert all(looks[:20]) and 8 <= sum(looks[-50:]) <= 13
