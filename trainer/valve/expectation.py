@@ -15,7 +15,7 @@ from trainer.familiarity import LIMIT_FOLDS
 from trainer.folds import stretches
 from trainer.valve import regression
 from trainer.valve.regression import Mask, Sample
-from trainer.valve.scatter import deviation, least_scale, scatter
+from trainer.valve.scatter import between_machines, deviation, least_scale, scatter
 
 _FEWEST_ROWS = 5
 _MOST_VALUES, _LEAST_SAMPLE, _MOST_SAMPLE, _RUN = 2_000_000, 1000, 30_000, 64
@@ -170,8 +170,6 @@ def _with_doubts(
     terms, n = model.terms, sample.n_machines
     offsets = model.offsets[:n, 0] + model.offsets[:n, 1] * (sample.loads.mean() if n else 0)
     views = [against_others(offsets, model.precision)] if model.precision.size else []
-    # A new machine differs from the mean of n by their own spread, and by that mean's error.
-    between = np.array([(own**2).sum(axis=0) for own in (*views, offsets)]) * (n + 1)
     pending = np.einsum("nlt,ltm->nlm", sample.terms - sample.terms[:, :1], model.coefficients)
     steady, factors = model.coefficients.sum(axis=0), terms.factors(raw)
     spans = np.zeros((len(terms.columns), len(model.judged)))
@@ -189,7 +187,7 @@ def _with_doubts(
             response[at, steady[(terms.pairs == at).all(axis=0)].any(axis=0)] *= _IF_CURVED
     return replace(
         model,
-        between=np.sqrt(between / max(n * (n - 1), 1)),
+        between=between_machines(np.stack([*views, offsets], axis=1), model.scale),
         unsettled=_STEP_DEVIATIONS
         * np.sqrt((pending[:, 1:] ** 2).sum(axis=0) / max(len(pending), 1)),
         if_missing=spans / 3,

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.02  # of a column's own spread; no regression is trusted more f
 _LASTING_SHARE, _ALONE_SHARE, _MEDIUM_SHARE = 0.1, 0.1, 0.25
 _TOGETHER = 0.5  # a column that moves with the others may only be following the load
 _LEAST_LASTING = 0.25  # of the deviation that counts towards medium
-_CONFIDENCE = 0.9999
+_CONFIDENCE, _NEW_MACHINE_CONFIDENCE = 0.9999, 0.999
 _MOST_DRIFT = 0.01  # of a column's size; drifting in training buys no wider deviation than this
 _WEATHER = 3.0  # times its scatter within training, for an ambient temperature over a year
 
@@ -88,6 +88,20 @@ def least_scale(values: Doubles) -> Doubles:
         graded = np.ptp(distinct) / 4 if len(distinct) <= MOST_GRADES else 0
         floors.append(max(_LEAST_SHARE * np.nanstd(column), np.diff(distinct).min() / 3, graded))
     return np.array(floors)
+
+
+def between_machines(offsets: Doubles, scale: Doubles) -> Doubles:
+    """(views, m) what a new machine adds to a residual, from the known ones' (machines, views, m).
+
+    It differs from their mean by their spread and that mean's error, and may scatter more too.
+    """
+    if (n := len(offsets)) < 2:
+        return np.zeros_like(scale)
+    spread = np.sqrt((offsets**2).sum(axis=0) * (n + 1) / (n * (n - 1)))
+    few = min(
+        stdtrit(n - 1, _NEW_MACHINE_CONFIDENCE) / ndtri(_NEW_MACHINE_CONFIDENCE), _MOST_WIDENING
+    )
+    return np.asarray(np.hypot(few * spread, scale))
 
 
 def _wider(near: Doubles, far: Doubles) -> Doubles:

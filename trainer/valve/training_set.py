@@ -99,11 +99,12 @@ class TrainingSet:
 def learned_machines(
     data: Dataset, rows: NDArray[np.intp] | slice = slice(None)
 ) -> tuple[str, ...]:
-    """Those with enough healthy `rows` to show their offsets."""
+    """Those with enough healthy `rows` to show their offsets, if they are several and have most."""
     machines = data.machines[rows][data.labels[rows] == 0]
     counts = np.bincount(machines[machines != NO_GROUP]).tolist()
     pairs = zip(data.layout.machine_names, counts, strict=False)
-    return tuple(name for name, count in pairs if count >= _ROWS_FOR_OFFSETS)
+    learned = {name: count for name, count in pairs if count >= _ROWS_FOR_OFFSETS}
+    return tuple(learned) if len(learned) > 1 and 2 * sum(learned.values()) > sum(counts) else ()
 
 
 def _blanked(
