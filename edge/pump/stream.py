@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge.basics.arrays import Floats
 from edge.domain.channels import Channel
 from edge.domain.decision import Quality, Verdict
 from edge.domain.evidence import ChannelEvidence
-from edge.domain.observations import Observation
+from edge.domain.observations import Observation, OperatingPoint
 from edge.errors import ValvewatchError
-from edge.pump.arrays import Floats
+from edge.machinery.findings import Sign
+from edge.machinery.watch import STEP_DB, Watch
+from edge.pump.findings import risen_db, with_signs
 from edge.pump.health import IMPACT_KURTOSIS, Defect, find_defects, has_impacts
 from edge.pump.measures import Meter, centre, velocity_band_hz, zone
 from edge.pump.model import STOPPED_SHARE, VibrationModel, quieter_at
@@ -33,12 +36,14 @@ class Window:
     samples: Floats  # (channels, n)
     end: int  # samples of the block that had been consumed when the window closed
     at: float
+    point: OperatingPoint
 
 
 class VibrationStream:
     """One source's path from samples to verdicts, for the gateway and `predict` alike.
 
     Samples wait at the source's rate and in its units, so a change of model loses none.
+    With no stated speed the machine's nominal one is taken, unless the `speed_varies`.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class VibrationStream:
         rate_hz: float,
         channels: Sequence[Channel],
         speed_rpm: float | None = None,
+        speed_varies: bool = False,
     ):
         if not LOWEST_RATE_HZ <= rate_hz < math.inf:
             raise ValvewatchError(
@@ -57,9 +63,12 @@ class VibrationStream:
         self.channels = tuple(channels)
         self._full_scales = [channel.full_scale for channel in channels]
         self.speed_rpm = speed_rpm  # as stated, for the windows to come
+        self._speed_varies = speed_varies
         self._speed = SpeedTracker(rate_hz)
         self._meter = Meter(rate_hz, channels)
         self._second = math.ceil(rate_hz)
+        self.model: VibrationModel | None = None
+        self._watch: Watch | None = None
         self.swap(model)
         self.reset()
 
@@ -67,10 +76,19 @@ class VibrationStream:
     def window_s(self) -> float:
         return self._length / self.rate_hz
 
+    @property
+    def _stated_rpm(self) -> float | None:
+        if self.speed_rpm is None and self.model and not self._speed_varies:
+            return self.model.spec.machine.speed_rpm
+        return self.speed_rpm
+
     def reset(self) -> None:
         """Forget the samples so far, after a gap."""
         self._waiting: list[Floats] = []
         self._count = 0
+        if self._watch:
+            with np.errstate(all="ignore"):
+                self._watch.gap()
         self._recent: Floats = np.empty((len(self.channels), 0), np.float32)
         # Samples since each channel was last broken, and since it was last flat or non-finite.
         self._sound, self._alive = [0] * len(self.channels), [0] * len(self.channels)
@@ -84,6 +102,10 @@ class VibrationStream:
             rows = match_channels(self.channels, model.spec.channels, spec.positions, spec.among)
             gains = unit_gains([self.channels[row] for row in rows], model.spec.channels)
             window_s = model.spec.window / model.spec.rate_hz
+        if model is not self.model:
+            self._watch = None
+            if model and model.orders:
+                self._watch = Watch(model.orders, self.rate_hz, model.spec.named_channels)
         self.model, self._rows = model, rows
         self._gains = np.array(gains, np.float32)[:, None]
         self._as_it_comes = rows == list(range(len(self.channels))) and set(gains) == {1.0}
@@ -95,8 +117,11 @@ class VibrationStream:
         ]
         self._length = round(window_s * self.rate_hz)
 
-    def feed(self, samples: Floats, at: float = 0.0) -> list[Window]:
-        """Take (samples, channels) that end `at`, and return the windows that they complete."""
+    def feed(self, samples: Floats, at: float = 0.0, is_snapshot: bool = False) -> list[Window]:
+        """Take (samples, channels) that end `at`, and return the windows that they complete.
+
+        A snapshot is the whole of a short recording.
+        """
         if samples.ndim != 2 or samples.shape[1] != len(self.channels):
             raise ValueError(f"expected (samples, {len(self.channels)}), got {samples.shape}")
         earlier = self._count
@@ -114,6 +139,7 @@ class VibrationStream:
                 )
                 for end in range(self._length, self._count + 1, self._length)
             ]
+            windows = self._with_findings(windows, held if is_snapshot else None)
         self._count %= self._length
         self._waiting = [held[:, -self._count :].copy()] if self._count else []
         return windows
@@ -122,7 +148,7 @@ class VibrationStream:
         defects = find_defects(window, self._full_scales)
         centred = centre(window)
         point = self._speed.take(
-            centred if self._as_it_comes else centred[self._rows], self.speed_rpm
+            centred if self._as_it_comes else centred[self._rows], self._stated_rpm
         )
         floors = self._measure(window, centred, defects, point.speed_rpm)
         measures = [{} if defect else own for own, defect in zip(floors, defects, strict=True)]
@@ -144,7 +170,16 @@ class VibrationStream:
             speed_rpm=round(point.speed_rpm, 1) if point.speed_rpm and not still else None,
         )
         return Window(
-            verdict, tuple(measures), tuple(floors), tuple(defects), level, impacts, window, end, at
+            verdict,
+            tuple(measures),
+            tuple(floors),
+            tuple(defects),
+            level,
+            impacts,
+            window,
+            end,
+            at,
+            point,
         )
 
     def _judge(
@@ -170,6 +205,36 @@ class VibrationStream:
             return model.diagnose_part(window, usable)
         quality = Quality.STOPPED if sound else Quality.SENSOR_FAULT
         return Verdict(model.bundle.manifest.classes.names, quality)
+
+    def _signs(self, watch: Watch, window: Window) -> Sequence[Sign]:
+        if window.verdict.quality is Quality.STOPPED:
+            watch.forget()
+            return ()
+        broken = [window.defects[row] is not None for row in self._rows]
+        if window.point.changing_rpm or all(broken):  # what was found before stands
+            watch.gap()
+            return () if all(broken) else watch.signs
+        samples = window.samples[self._rows] * self._gains
+        samples[broken] = np.nan
+        return watch.feed(samples, self._stated_rpm or None, risen_db(window.verdict.deviation))
+
+    def _with_findings(self, windows: list[Window], whole: Floats | None) -> list[Window]:
+        """All get the findings of a `whole` recording, if the machine runs alike throughout it."""
+        if not ((watch := self._watch) and self.model):
+            return windows
+        if whole is not None and _are_alike(windows):
+            defects = find_defects(whole, self._full_scales)
+            if any(defects[row] for row in self._rows):  # after the last window
+                whole = whole[:, : len(windows) * self._length]
+            signs = watch.look_once(whole[self._rows] * self._gains, self._stated_rpm or None)
+            each = [signs] * len(windows)
+        else:
+            each = [self._signs(watch, window) for window in windows]
+        tracked = self.model.tracked
+        return [
+            replace(own, verdict=with_signs(own.verdict, signs, tracked)) if signs else own
+            for own, signs in zip(windows, each, strict=True)
+        ]
 
     def _measure(
         self,
@@ -213,3 +278,9 @@ class VibrationStream:
             defect=defect,
             **measures,
         )
+
+
+def _are_alike(windows: Sequence[Window]) -> bool:
+    verdicts = [window.verdict for window in windows]
+    is_sound = all(own.quality in (Quality.GOOD, Quality.UNFAMILIAR) for own in verdicts)
+    return is_sound and bool(np.ptp([risen_db(own.deviation) for own in verdicts]) <= STEP_DB)

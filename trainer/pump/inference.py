@@ -1,21 +1,26 @@
 """A recording through the gateway's own stream."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.basics.names import fold
 from edge.domain.channels import Channel
 from edge.domain.decision import Verdicts
 from edge.domain.observations import FASTEST_RPM
 from edge.errors import ValvewatchError
+from edge.machinery.watch import REST_S
 from edge.pump.model import VibrationModel
 from edge.pump.stream import VibrationStream
 
 if TYPE_CHECKING:
     from trainer.readers import Recording
+
+_MOST_VALUES = 2**24  # of a snapshot, which is held whole
 
 
 def wired_for(
@@ -37,6 +42,14 @@ def wired_for(
     return channels, order
 
 
+def blocks_of(recording: "Recording") -> tuple[Iterable[NDArray[np.float32]], bool]:
+    """Also whether it is a snapshot: no longer than a gateway rests between two looks."""
+    most = min(REST_S * recording.require_rate(), _MOST_VALUES / len(recording.channels))
+    if recording.samples <= most:
+        return [recording.read()], True
+    return recording.blocks(), False
+
+
 def diagnose_recording(
     model: VibrationModel,
     recording: "Recording",
@@ -52,10 +65,11 @@ def diagnose_recording(
         stream = VibrationStream(model, rate_hz, channels, speed_rpm)
     except ValvewatchError as error:
         raise ValvewatchError(f"{recording.path}: {error}") from error
+    blocks, is_snapshot = blocks_of(recording)
     verdicts = [
         window.verdict.with_evidence(channels=None, members=None)
-        for block in recording.blocks()
-        for window in stream.feed(block[:, order])
+        for block in blocks
+        for window in stream.feed(block[:, order], is_snapshot=is_snapshot)
     ]
     if not verdicts:
         raise ValvewatchError(

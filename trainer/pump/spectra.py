@@ -9,8 +9,8 @@ from scipy.ndimage import median_filter
 from scipy.signal import find_peaks, periodogram
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats
 from edge.domain.channels import unit_factor
-from edge.pump.arrays import Floats
 from edge.pump.model import Signal
 from trainer.pump.windows import tile
 from trainer.sensitivity import evenly_spaced
@@ -49,6 +49,18 @@ def segment_length(sets: Sequence[Sequence[RunningStretch]], rate_hz: float) -> 
     """A second's samples, or as many as each set of stretches has in one piece."""
     longest = (max(stretch.samples.shape[1] for stretch in stretches) for stretches in sets)
     return min(round(_SEGMENT_S * rate_hz), *longest)
+
+
+def shaft_line_hz(
+    stretches: Sequence[RunningStretch], speeds_rpm: Floats, signal: Signal
+) -> float | None:
+    """From their windows' measured speeds, unless those differ. It is guessed if all are NaN."""
+    known = speeds_rpm[~np.isnan(speeds_rpm)]
+    if not len(known):
+        return strongest_line_hz(stretches, signal)
+    usual = float(np.median(known))
+    is_steady = np.mean(np.abs(known / usual - 1) <= _SAME_SPEED) >= _STEADY_SHARE
+    return usual / 60 if is_steady else None
 
 
 def strongest_line_hz(stretches: Sequence[RunningStretch], signal: Signal) -> float | None:

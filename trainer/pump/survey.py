@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from codegen.ensemble.store import RunningStretch
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
 from edge.ensemble.frontend import FrontEnd
-from edge.pump.arrays import Floats, Indices
 from edge.pump.measures import ZONE_LIMITS_MM_S, Meter, centre, zone
 from edge.pump.model import Signal
 from edge.pump.speed import SpeedTracker
@@ -86,7 +86,7 @@ def healthy_conditions(
                 seconds=sum(stretch.samples.shape[1] for stretch in own) / signal.rate_hz,
                 rms=rms_ranges(survey.rms[rows]),
                 speed_rpm=(float(speeds.min()), float(speeds.max())) if len(speeds) else None,
-                line_hz=strongest_line_hz(own, signal),
+                line_hz=None if len(speeds) else strongest_line_hz(own, signal),
                 velocity_mm_s=float(np.median(velocities)) if velocities else None,
             )
         )
