@@ -86,6 +86,8 @@ def test_the_wheel_holds_what_a_git_url_installs_and_runs_the_demo(source, tmp_p
         "pump-a: fault alarm raised: shaft_deviation",
         "valve-1: fault alarm raised",
         "pump-b: sensor_fault alarm raised",
+        "pump-c: unfamiliar alarm raised: outer race of",
+        "valve-03  high",
         "valvewatch train valve",
     ):
         assert line in demo.stdout

@@ -9,7 +9,7 @@ from trainer.cli.options import NEW_PATH, POSITIVE
 
 @click.command()
 @click.option(
-    "--seconds", type=POSITIVE, metavar="N", help="How long the gateway runs; 36 by default."
+    "--seconds", type=POSITIVE, metavar="N", help="How long the gateway runs; 60 by default."
 )
 @click.option("--out", type=NEW_PATH, metavar="DIR", help="Keep the data, models and config here.")
 @click.option("--broker", metavar="URL", help="Use this broker, and not an embedded one.")

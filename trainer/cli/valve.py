@@ -76,7 +76,7 @@ def simulate_valve(out: Path, rows: int, year: bool, seed: int) -> None:
     from trainer.valve import seasons, simulator
 
     if year:
-        seasons.simulate_year(out, seed)
+        seasons.write_year(seasons.year_table(seed), out)
         click.echo(
             f"Wrote a synthetic year to {out}. From {seasons.FAULTS_FROM:%Y-%m-%d}, "
             f"{seasons.FOULING} fouls and {seasons.DRIFTING} has a drifting sensor; train on "

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import soundfile
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from rich.console import Console
 from rich.live import Live
@@ -25,13 +26,23 @@ from edge.mqtt.link import Link
 from edge.mqtt.settings import MqttSettings
 from edge.mqtt.topics import base_topic
 from trainer.demo.broker import embedded_broker
-from trainer.demo.plant import ASSETS, PHASES, STEP_S, Plant, assets_toml
+from trainer.demo.plant import (
+    ASSETS,
+    DRIVEN,
+    LEARNED_RPM,
+    MACHINE,
+    PHASES,
+    STEP_S,
+    Plant,
+    assets_toml,
+)
 from trainer.demo.table import LiveTable
+from trainer.demo.year import REPORT_FILE, TEXT_FILE, look_back
 from trainer.field.fleet import Fleet
 from trainer.options import TrainOptions
 from trainer.progress import progress
 from trainer.pump.options import PumpOptions
-from trainer.pump.simulator import simulate_pump
+from trainer.pump.simulator import RATE_HZ, simulate_pump, simulate_state
 from trainer.readers import Entry, read_manifest
 from trainer.training import train
 from trainer.valve.options import ValveOptions
@@ -39,16 +50,18 @@ from trainer.valve.simulator import LABEL_COLUMN, simulate_valve
 from trainer.worker import run_in_child
 
 STATION, GATEWAY = "demo", "gw1"
-_SECONDS = 36.0
+_SECONDS = 60.0
 _LONGEST_PHASE_S = 15.0
 _START_S = 60.0
 _NEXT = """\
 All of that was synthetic data. With your own:
 
+  valvewatch analyse RECORDING --speed RPM               name a fault, with no training
   valvewatch inspect FILE                                see how a file is read
   valvewatch train valve TABLE --label COL --out model   or: train pump MANIFEST --out model
   valvewatch build model --out model.vwb
   valvewatch predict model.vwb FILE
+  valvewatch replay model.vwb HISTORY --out field        and then: valvewatch report field
   valvewatch-edge run gateway.toml"""
 
 
@@ -70,12 +83,11 @@ def demo(
         table = LiveTable()
         link = stack.enter_context(_subscribed(settings, table))
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="valvewatch-")))
-        screen.print(
-            "valvewatch demo. The data is synthetic: simulated pumps and a simulated valve."
-        )
+        screen.print("valvewatch demo. The data is synthetic: simulated pumps and valves.")
         _make_bundles(folder, key)
         stack.enter_context(_gateway(folder, settings, key))
         screen.print(f"A gateway process is publishing to {settings.url}")
+        screen.print(f"{DRIVEN} has learned only healthy running, at {LEARNED_RPM} rpm.")
         if console:
             from trainer.console.browser import opened
             from trainer.console.server import serving
@@ -85,10 +97,12 @@ def demo(
             screen.print(f"Console: {url}\nPress Ctrl-C to end.", soft_wrap=True)
             stack.enter_context(opened(url))
         _run_plant(link, table, seconds or (float("inf") if console else _SECONDS), screen)
+        screen.print(f"\n{(folder / TEXT_FILE).read_text(encoding='utf-8')}\n", soft_wrap=True)
     if not table.counts:
         raise ValvewatchError("no diagnosis arrived; run it for more --seconds")
     screen.print(f"{table.counts.total()} diagnoses arrived.")
     if out:
+        screen.print(f"The whole report is {out / REPORT_FILE}")
         screen.print(f"Models, reports and the gateway's config are in {out}. To run a bundle:")
         files = f"{out / 'valve.vwb'} {out / 'valve.csv'}"
         screen.print(f"  valvewatch predict {files} --trust {public_line(key)}", soft_wrap=True)
@@ -115,21 +129,40 @@ def _make_bundles(folder: Path, key: Ed25519PrivateKey) -> None:
     with progress("Simulating a valve's records and a pump's vibration"):
         simulate_valve(folder / "valve.csv")
         manifest = simulate_pump(folder / "pump")
+        healthy = _record_driven(folder / "driven")
 
-    def train_and_build(kind: str, entries: list[Entry], options: TrainOptions) -> None:
-        model_dir = folder / "models" / kind
+    def train_and_build(name: str, kind: str, entries: list[Entry], options: TrainOptions) -> None:
+        model_dir = folder / "models" / name
         run_in_child(partial(train, kind, entries, model_dir, options))
         step()
-        build(model_dir, bundle := folder / f"{kind}.vwb", key)
+        build(model_dir, bundle := folder / f"{name}.vwb", key)
         shutil.copy(bundle, model_dir.parent)  # by which the console knows what is running
         step()
 
-    task = "Training and compiling the forest and the ensemble (about a minute)"
-    with progress(task, 4) as step, ThreadPoolExecutor() as pool:
+    def the_others() -> None:
         options = ValveOptions(label=LABEL_COLUMN, quick=True)
-        valve = pool.submit(train_and_build, "valve", [Entry(folder / "valve.csv")], options)
-        train_and_build("pump", read_manifest(manifest), PumpOptions(quick=True))
-        valve.result()
+        train_and_build("valve", "valve", [Entry(folder / "valve.csv")], options)
+        train_and_build("driven", "pump", healthy, PumpOptions(machine=MACHINE))
+        run_in_child(partial(look_back, folder, key.private_bytes_raw()))
+        step()
+
+    task = "Training four models, and replaying a year (about a minute)"
+    with progress(task, 7) as step, ThreadPoolExecutor() as pool:
+        others = pool.submit(the_others)
+        train_and_build("pump", "pump", read_manifest(manifest), PumpOptions(quick=True))
+        others.result()
+
+
+def _record_driven(folder: Path) -> list[Entry]:
+    folder.mkdir()
+    entries = [
+        Entry(folder / f"{rpm}.wav", "normal", unit="m/s2", speed_rpm=rpm) for rpm in LEARNED_RPM
+    ]
+    for entry, rpm in zip(entries, LEARNED_RPM, strict=True):
+        soundfile.write(
+            entry.file, simulate_state("normal", 60, rpm, speed_rpm=rpm), RATE_HZ, "FLOAT"
+        )
+    return entries
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from edge.domain.messages import Alarm, Diagnosis, State
+from edge.domain.decision import UNKNOWN
+from edge.domain.messages import SEVERITIES, Alarm, Diagnosis, State
 
-_COLOURS = {"normal": "green", "unknown": "yellow"}
+_COLOURS = {"normal": "green", "stopped": "dim", "unfamiliar": "yellow", "sensor_fault": "yellow"}
 
 
 class LiveTable:
@@ -38,6 +39,7 @@ class LiveTable:
             else:
                 alarm = Alarm.model_validate_json(payload)
                 what = f"{alarm.alarm} alarm {alarm.event}: {alarm.detail}"
+                what += f" [{alarm.severity}]" * alarm.active
                 lines.append(f"{alarm.time[11:19]} {alarm.asset}: {what}")
         return lines
 
@@ -45,13 +47,17 @@ class LiveTable:
         table = Table(
             title="Diagnoses over MQTT (synthetic data)", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
         )
-        for header in ("asset", "injected", "state", "quality", "alarms"):
-            table.add_column(header, min_width=19 if header in ("injected", "state") else None)
+        for header in ("asset", "injected", "diagnosis", "severity", "alarms"):
+            table.add_column(header, min_width=19 if header in ("injected", "diagnosis") else None)
         for asset, condition in injected.items():
             if (diagnosis := self._diagnoses.get(asset)) is None:
                 table.add_row(asset, condition, "waiting")
                 continue
-            state = Text(diagnosis.state, _COLOURS.get(diagnosis.state, "bold red"))
+            said = diagnosis.state
+            if said == UNKNOWN:
+                said = diagnosis.finding or diagnosis.quality
+            state = Text(said, _COLOURS.get(said, "bold red"))
+            severity = ("", *SEVERITIES)[diagnosis.severity or 0]
             alarms = Text(self._alarms.get(asset, ""), "bold red")
-            table.add_row(asset, condition, state, diagnosis.quality, alarms)
+            table.add_row(asset, condition, state, severity, alarms)
         return table

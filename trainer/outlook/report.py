@@ -83,10 +83,11 @@ class Report:
             return own.reason
         return f"{own.reason}; no data since {wording.date(own.last_s, self.span_s)}"
 
-    def text(self) -> str:
+    def text(self, most: int | None = None) -> str:
+        """Of the `most` urgent assets, or of all."""
         lines = [f"{self.field}, {wording.dates(self.from_s, self.to_s, self.span_s)} UTC"]
         width = max(len(asset.name) for asset in self.assets)
-        for asset in self.assets:
+        for asset in self.assets[:most]:
             own = asset.standing
             said = f"{asset.name:{width}}  {SEVERITY_NAMES[own.severity]:8}  {self.reason(asset)}"
             if not own.outlook:

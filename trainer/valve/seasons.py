@@ -23,8 +23,8 @@ _FOULING_A_DAY = 0.002  # of the thermal resistance
 _DRIFT_K_A_DAY = 0.06
 
 
-def simulate_year(out: Path, seed: int = 0) -> None:
-    write_atomically(out, year_table(seed).write_csv(datetime_format="%Y-%m-%dT%H:%M:%S").encode())
+def write_year(table: pl.DataFrame, out: Path) -> None:
+    write_atomically(out, table.write_csv(datetime_format="%Y-%m-%dT%H:%M:%S").encode())
 
 
 def year_table(seed: int = 0) -> pl.DataFrame:

@@ -264,7 +264,7 @@ def test_a_healthy_valve_is_quiet_though_some_of_its_rows_are_called_faulty(mode
 def test_each_simulated_fault_alarms_within_30_s(model, state):
     bench = Bench(ONE, model)
     bench.feed(simulated_rows(state, 30))
-    assert bench.active["fault"].severity == "high"
+    assert bench.active["fault"].severity == ("critical" if state == "severe" else "high")
 
 
 def test_a_weak_fault_that_lasts_an_hour_is_a_low_alarm(model):

@@ -198,11 +198,11 @@ FAILING = """
 import ctypes, sys
 from edge.cli import main
 from edge.forest.model import ForestModel
-from edge.forest.model import ForestStream
+from edge.forest.stream import ForestStream
 bad, how = sys.argv.pop(1), sys.argv.pop(1)
 diagnose = ForestStream.diagnose
 def failing(self, values):
-    if self._model.bundle.id == bad:
+    if self.model.bundle.id == bad:
         ctypes.string_at(0) if how == "segfault" else 1 / 0
     return diagnose(self, values)
 ForestStream.diagnose = failing

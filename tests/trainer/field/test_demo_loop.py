@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from tests.station import until
-from trainer.demo.plant import ASSETS, DEAD_SENSOR, PHASES, STANDBY, STEP_S, Plant, assets_toml
+from trainer.demo.plant import CLASSIFIED, DEAD_SENSOR, PHASES, STANDBY, STEP_S, Plant, assets_toml
 from trainer.field.folder import FieldFolder
 
 SPEED = 6
@@ -37,7 +37,7 @@ class PlantRun:
             until(lambda: len(self._client.raw("valve-1/diagnosis")) >= len(self._times))
             time.sleep(max(self._times[-1] + STEP_S / SPEED - time.time(), 0))
         self._client.status()
-        raised = {name: [] for name in ASSETS}
+        raised = {name: [] for name in CLASSIFIED}
         # By arrival: a window is dated back from its block, which at this speed is several steps.
         for topic, payload, arrival in self._client.received[seen:]:
             alarm = json.loads(payload) if topic.endswith("/alarm") else {}
@@ -55,7 +55,9 @@ class PlantRun:
 
 def config():
     """No source counts as silent while the plant pauses for training."""
-    text = assets_toml().replace("\nformat =", "\nmax_age = 600\nreal_time = false\nformat =")
+    text = assets_toml(CLASSIFIED).replace(
+        "\nformat =", "\nmax_age = 600\nreal_time = false\nformat ="
+    )
     text = text.replace('source = { kind = "mqtt",', 'source = { kind = "mqtt", max_age = 600,')
     for usual, faster in FASTER.items():
         assert usual in text
@@ -88,10 +90,10 @@ def test_careful_labels_give_models_that_are_quiet_when_healthy_and_miss_no_faul
     station, gateway, valvewatch, tmp_path
 ):
     run, field, broker = PlantRun(station), FieldFolder(tmp_path / "field"), station.broker.url
-    folders = {name: field.asset("test/gw1", name) for name in ASSETS}
+    folders = {name: field.asset("test/gw1", name) for name in CLASSIFIED}
     a, b, v = (folder.manifest for folder in folders.values())
 
-    def label(*wanted, names=ASSETS):
+    def label(*wanted, names=CLASSIFIED):
         valvewatch("pull", "--out", field.path, "--broker", broker)
         for name in names:
             labels = label_events(folders[name], run)
@@ -101,7 +103,7 @@ def test_careful_labels_give_models_that_are_quiet_when_healthy_and_miss_no_faul
 
     def deploy(pump_model, valve_model):
         said = ""
-        for model, names in ((pump_model, ASSETS[:2]), (valve_model, ASSETS[2:])):
+        for model, names in ((pump_model, CLASSIFIED[:2]), (valve_model, CLASSIFIED[2:])):
             valvewatch("build", tmp_path / model, "--out", bundle := tmp_path / f"{model}.vwb")
             for name in names:
                 said += valvewatch("deploy", bundle, name, "--broker", broker).output
