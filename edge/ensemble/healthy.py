@@ -194,6 +194,7 @@ def _unlearned(speed_rpm: float, ranges_rpm: Floats) -> Unlearned:
     nearest = " and ".join(f"{own:.0f}" for own in beside)
     return Unlearned(
         where="speed_rpm",
-        text=f"{speed_rpm:.0f} rpm is too far from the learned {nearest} rpm to judge; only rises "
-        f"of {STEPS_DB[1]:g} dB are seen until a healthy capture at this speed is retrained on",
+        text=f"{speed_rpm:.0f} rpm is too far from the learned {nearest} rpm to judge; only clear "
+        f"findings and rises of {STEPS_DB[1]:g} dB are seen until a healthy capture at this speed "
+        "is retrained on",
     )
