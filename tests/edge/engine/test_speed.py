@@ -53,7 +53,7 @@ def test_a_setpoint_that_leads_the_shaft_is_no_rise(bench):
 
 
 def test_a_large_rise_alarms_while_the_speed_changes(bench):
-    drive(bench, [950, 1400, 950], 50, rise_db=18)
+    drive(bench, [950, 1400, 950], 50, rise_db=15)
     assert raised(bench)[0] == ("unfamiliar", "high")
 
 
