@@ -80,14 +80,14 @@ def test_the_wheel_holds_what_a_git_url_installs_and_runs_the_demo(source, tmp_p
         str(site)
     )
     env = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config")}
-    demo = run(tmp_path / "env/bin/valvewatch", "demo", "--seconds", 24, cwd=tmp_path, env=env)
+    demo = run(tmp_path / "env/bin/valvewatch", "demo", "--seconds", 40, cwd=tmp_path, env=env)
     for line in (
         "synthetic",
         "pump-a: fault alarm raised: shaft_deviation",
         "valve-1: fault alarm raised",
         "pump-b: sensor_fault alarm raised",
         "pump-c: unfamiliar alarm raised: outer race of",
-        "valve-03  high",
+        "grows with load, as real heat does",
         "valvewatch train valve",
     ):
         assert line in demo.stdout
