@@ -26,19 +26,22 @@ def assert_same(published, predicted, tolerance=1e-9):
         assert shares == pytest.approx({key: float(line[key]) for key in shares}, abs=tolerance)
 
 
-def publish_rows(station, table, separator, count=None):
-    rows = list(csv.DictReader(table.read_text().splitlines(), delimiter=separator))[:count]
+def rows_of(table, separator):
+    return list(csv.DictReader(table.read_text().splitlines(), delimiter=separator))
+
+
+def publish_rows(station, rows, asset="v"):
     for sent, row in enumerate(rows, 1):
-        station.client.paho.publish("rows", json.dumps(row), qos=1)
+        station.client.paho.publish(f"rows/{asset}", json.dumps(row), qos=1)
         if sent % 200 == 0:  # a source may send 1,000 messages a second
-            until(lambda sent=sent: len(station.client.raw("v/diagnosis")) >= sent)
+            until(lambda sent=sent: len(station.client.raw(f"{asset}/diagnosis")) >= sent)
             station.client.status()
-    return station.client.wait("v/diagnosis", len(rows))
+    return station.client.wait(f"{asset}/diagnosis", len(rows))
 
 
-def valve_asset(bundle):
-    source = '{ kind = "mqtt", topic = "rows", max_age = 600 }'
-    return f'[[asset]]\nname = "v"\nbundle = "{bundle}"\nreport_interval = 0\nsource = {source}\n'
+def valve_asset(bundle, name="v"):
+    source = f'source = {{ kind = "mqtt", topic = "rows/{name}", max_age = 600 }}'
+    return f'[[asset]]\nname = "{name}"\nbundle = "{bundle}"\nreport_interval = 0\n{source}\n'
 
 
 def pump_asset(bundle, recording):
@@ -70,10 +73,14 @@ def test_real_rows(shared_data, station, valvewatch, tmp_path):
     options = ("--label", "label", "--group", "esp_id", "--quick", "--out", tmp_path / "model")
     valvewatch("train", "valve", table, *options)
     valvewatch("build", tmp_path / "model", "--out", bundle)
-    station.running(valve_asset(bundle))
-    published = publish_rows(station, table, ";")
-    assert len(published) == 6032
-    assert_same(published, predictions(valvewatch, bundle, table))
+    rows, predicted = rows_of(table, ";"), predictions(valvewatch, bundle, table)
+    assert len(rows) == len(predicted) == 6032
+    pumps = sorted({row["esp_id"] for row in rows})  # each has its own offsets
+    station.running("".join(valve_asset(bundle, pump) for pump in pumps))
+    for pump in pumps:
+        own = [at for at, row in enumerate(rows) if row["esp_id"] == pump]
+        published = publish_rows(station, [rows[at] for at in own], pump)
+        assert_same(published, [predicted[at] for at in own])
 
 
 def test_real_vibration(shared_data, station, valvewatch, tmp_path):
@@ -112,7 +119,7 @@ def test_an_emulated_arm_gateway_gives_the_same_classes_and_speaks_with_scada(
     master.wait("w", "column:t", 20, invalid=False)
     outstation.change(5, 95.5)
     rows = predictions(valvewatch, valve.bundle, valve.data)[:300]
-    assert_same(publish_rows(station, valve.data, ",", len(rows)), rows)
+    assert_same(publish_rows(station, rows_of(valve.data, ",")[: len(rows)]), rows)
     windows = [line for file in files for line in predictions(valvewatch, pump.bundle, file)]
     published = play(station, gateway, files, len(windows))
     assert len({line["predicted"] for line in windows}) == 4
