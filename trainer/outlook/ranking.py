@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.outlook.cleaning import Doubles, firsts, means
+from trainer.outlook.cleaning import DAY_S, Doubles, firsts, means
 from trainer.outlook.forecast import NoForecast
 from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.outlooks import Outlook, outlooks
-from trainer.outlook.wording import SEVERITY_NAMES
+from trainer.outlook.wording import SEVERITY_NAMES, date
 
 _SKETCH_POINTS = 60
 
@@ -94,7 +94,9 @@ def cause(alarm: Event) -> str:
 
 def _reason(history: History, severity: int, alarms: list[Event], ahead: list[Outlook]) -> str:
     if alarms and alarms[0].grade == severity:
-        return cause(alarms[0])
+        # An alarm's words are of the moment that raised it, and the machine may be worse by now.
+        is_old = history.span_s is not None and history.span_s[1] - alarms[0].time_s > DAY_S
+        return cause(alarms[0]) + f" (as raised on {date(alarms[0].time_s)})" * is_old
     if severity:
         return f"its last diagnoses are all {SEVERITY_NAMES[severity]} or worse, with no such alarm"
     if ahead:

@@ -80,7 +80,7 @@ def test_assets_rank_by_severity_and_then_by_growth(station):
     assert [(own.asset[0], own.severity) for own in ranked[:5]] == list(
         zip("gedcb", (3, 2, 2, 0, 0), strict=True)
     )
-    assert ranked[0].reason == "temp is hot"
+    assert ranked[0].reason == "temp is hot (as raised on 22 Mar 2026)"
     assert ranked[3].reason == "no alarm yet, but temp residual is rising"
 
 
