@@ -189,8 +189,9 @@ def test_commands_are_refused_and_the_clock_stays(station):
         command = master.station.add_point(address, type_)
         command.value = value
         assert not command.transmit(c104.Cot.ACTIVATION)
-    answers = [data[6:9].hex() for sent, data in master.frames if not sent]
-    assert {"2d016c", "32016c"} <= set(answers)  # negative, for an unknown type
+    refusals = {"2d016c", "32016c"}  # negative, for an unknown type
+    # c104 hands over a frame on another thread, which may be after `transmit` has returned.
+    until(lambda: refusals <= {data[6:9].hex() for sent, data in master.frames if not sent})
 
     def answer(asdu):
         with connect(port) as sock, sock.makefile("rb") as stream:
