@@ -77,6 +77,11 @@ class ActiveAlarm(Located):
     )
     acknowledged: bool = False
 
+    @property
+    def grade(self) -> int:
+        """The severity as a number, from 1 for low."""
+        return SEVERITIES.index(self.severity) + 1
+
 
 class Alarm(ActiveAlarm, Journaled):
     """An alarm raised, raised again for another cause, or cleared, on `<asset>/alarm`."""

@@ -7,7 +7,6 @@ from edge.basics.clock import Clock
 from edge.config.asset import AssetConfig
 from edge.domain.decision import Quality, Verdict
 from edge.domain.messages import (
-    SEVERITIES,
     Alarm,
     Code,
     Diagnosis,
@@ -137,7 +136,7 @@ class Reporter:
             State(
                 asset=self._name,
                 code=code,
-                severity=max((SEVERITIES.index(a.severity) + 1 for a in loud), default=0),
+                severity=max((a.grade for a in loud), default=0),
                 state=self.state,
                 quality=self.verdict.quality,
                 since=self._since,

@@ -89,7 +89,7 @@ def fault(
     doubt = "; ".join(text for text, holds in doubts.items() if holds)
     grade = verdict.grade  # what proves a new fault also proves how large it is
     if standing and standing.predicted == name:
-        grade = max(change.severity, min(grade, _severity(standing)))
+        grade = max(change.severity, min(grade, standing.grade))
     severity = severity_of(verdict.quality, index, grade, len(classes.names), classes.ordered)
     cause = Cause(
         SEVERITIES[severity - 1] if confidence is Confidence.PROVEN else "low",
@@ -143,13 +143,9 @@ def _symptom_to_name(verdict: Verdict, standing: ActiveAlarm | None) -> Symptom 
     for own in verdict.symptoms:
         if (steady(own.finding), own.where) == (steady(standing.finding), standing.where):
             says_less = names_a_part(first.finding) and not names_a_part(own.finding)
-            is_passed = first.severity > max(own.severity, _severity(standing))
+            is_passed = first.severity > max(own.severity, standing.grade)
             return first if says_less or is_passed or own.severity < first.severity - 1 else own
     return first
-
-
-def _severity(alarm: ActiveAlarm) -> int:
-    return SEVERITIES.index(alarm.severity) + 1
 
 
 def _located(cause: Cause, verdict: Verdict, symptom: Symptom | None) -> Cause:

@@ -6,7 +6,7 @@ import time
 from edge.assets.asset import Asset
 from edge.config.gateway import Config
 from edge.domain.evidence import MEASURES
-from edge.domain.messages import SEVERITIES, State
+from edge.domain.messages import State
 from edge.domain.observations import InputType
 from edge.domain.symptoms import Finding
 from edge.engine.engine import Engine
@@ -90,7 +90,7 @@ class Sinks:
 def _finding(engine: Engine) -> Finding | None:
     """That of the gravest alarm with one. A single diagnosis's would chatter."""
     found = [alarm for alarm in engine.reporter.alarms.active.values() if alarm.finding]
-    return max(found, key=lambda a: SEVERITIES.index(a.severity)).finding if found else None
+    return max(found, key=lambda a: a.grade).finding if found else None
 
 
 def _measures(engine: Engine) -> dict[str, float]:
