@@ -15,6 +15,7 @@ from edge.machinery.findings import channel_name, find_signs, find_signs_without
 from edge.machinery.machine import Machine
 from edge.machinery.runs import grid_rpm, piece_length, run_spectra, shows_orders
 from edge.machinery.spectra import FEWEST_TURNS, Spectra
+from edge.models.protocol import Model
 from edge.pump.health import Defect
 from edge.pump.model import VibrationModel
 from edge.pump.wiring import match_channels, require_rate, unit_gains
@@ -30,7 +31,7 @@ def analyse(
     recording: Recording | Path | str,
     machine: Machine | None = None,
     speed_rpm: float | None = None,
-    against: VibrationModel | Baseline | None = None,
+    against: Model | Baseline | None = None,
     chosen: bool = False,
 ) -> Analysis:
     """What is clear in a recording at one speed, or what has risen `against` healthy running.
@@ -98,7 +99,7 @@ def analyse(
 
 
 def _wiring(
-    recording: Recording, against: VibrationModel | Baseline | None, chosen: bool
+    recording: Recording, against: Model | Baseline | None, chosen: bool
 ) -> tuple[Baseline | None, list[int], Floats, tuple[Channel, ...]]:
     """The baseline, and for each of its channels the recording's row, the gain and the name."""
     count = len(recording.channels)

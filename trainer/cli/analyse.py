@@ -46,7 +46,7 @@ def analyse(
     ):
         raise ValvewatchError(f"{out} is an input; choose another --out")
     described = read_machine(machine) if machine else None
-    model: Any = None
+    model = None
     if against:
         from trainer.inference import open_model
 
