@@ -14,7 +14,6 @@ from tests.station import until
 
 START = bytes.fromhex("680407000000")
 STOP = bytes.fromhex("680413000000")
-_INTERROGATED = bytes([100, 1, 10])  # the type, count and cause that end an interrogation
 _UNTIMED = {1: "<3sB", 11: "<3shB", 13: "<3sfB"}  # by type: address, value and quality
 
 
@@ -95,7 +94,14 @@ class Master:
         self.connection.unmute()
         until(lambda: self.connection.state == c104.ConnectionState.OPEN, "the transfer to start")
         self.connection.interrogation(common_address, wait_for_response=False)
-        until(lambda: any(data[6:9] == _INTERROGATED for _, data in self.frames), "all values")
+        self.await_answers("64010a")  # the interrogation's end
+
+    def await_answers(self, *heads):
+        """Each head is a type, count and cause in hex. c104's own wait misses a quick answer."""
+        until(
+            lambda: set(heads) <= {data[6:9].hex() for sent, data in self.frames if not sent},
+            f"the answers {heads}",
+        )
 
     def changes(self, asset, point):
         return [heard for heard in self.heard[asset, point] if heard.unix_s]

@@ -82,7 +82,9 @@ def test_a_master_sees_a_valve_fail_and_mend_and_a_dead_sensor_and_tshark_reads_
     {QUICK}"""
     _, port, points = serving(station, asset)
     master = station.closing(Master(port, points))
-    assert master.connection.clock_sync(1) and master.connection.test(1)
+    master.connection.clock_sync(1, wait_for_response=False)
+    master.connection.test(1, wait_for_response=False)
+    master.await_answers("670107", "6b0107")  # both confirmed
 
     def send_until(rows, **state):
         for row in rows * 5:
@@ -189,9 +191,7 @@ def test_commands_are_refused_and_the_clock_stays(station):
         command = master.station.add_point(address, type_)
         command.value = value
         assert not command.transmit(c104.Cot.ACTIVATION)
-    refusals = {"2d016c", "32016c"}  # negative, for an unknown type
-    # c104 hands over a frame on another thread, which may be after `transmit` has returned.
-    until(lambda: refusals <= {data[6:9].hex() for sent, data in master.frames if not sent})
+    master.await_answers("2d016c", "32016c")  # negative, for an unknown type
 
     def answer(asdu):
         with connect(port) as sock, sock.makefile("rb") as stream:
