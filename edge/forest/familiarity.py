@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.valve.arrays import rows_of, some
+
 # Scores and whitening lie on binary grids, so that their product is exact in any order of
 # summation, and a row gets the same answer alone, in a batch and on any processor.
 SCORE_GRID = 2.0**10
@@ -24,12 +26,18 @@ def standard_scores(
     A gap scores 0, and a level over a part-filled window counts for less.
     """
     n_measures = centre.shape[-1]
-    scores = (features[:, :n_measures] - centre[..., None, :]) / scale[..., None, :]
+    scores = features.T[:n_measures] - centre[..., None]
+    scores /= scale[..., None]
     if n_rolling := features.shape[1] - n_measures:
-        scores[..., -2 * n_rolling : -n_rolling] *= np.sqrt(features[:, n_measures:])
-    size = np.fmax(np.abs(scores), 0)
-    size = np.minimum(np.minimum(size, np.sqrt(_KNEE * size)), _MOST_SCORE)
-    return np.asarray(np.copysign(np.rint(size * SCORE_GRID) / SCORE_GRID, scores))
+        scores[..., -2 * n_rolling : -n_rolling, :] *= np.sqrt(features.T[n_measures:])
+    size = np.abs(scores)
+    size[np.isnan(size)] = 0
+    if some(far := size > _KNEE):
+        size[far] = np.minimum(np.sqrt(_KNEE * size[far]), _MOST_SCORE)
+    size *= SCORE_GRID
+    np.rint(size, out=size)
+    size *= 1 / SCORE_GRID
+    return np.asarray(np.copysign(size, scores, out=size).swapaxes(-1, -2))
 
 
 @dataclass(frozen=True)
@@ -42,26 +50,39 @@ class RowFamiliarity:
     whitening: NDArray[np.float64]  # (classes, measures, measures)
     limit: NDArray[np.float64]  # () the greatest familiar distance
 
-    def distances(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
+    def distances(
+        self, features: NDArray[np.float32], classes: slice = slice(None)
+    ) -> NDArray[np.float64]:
         """(classes, n) Mahalanobis distances, squared, in the 4-norm.
 
         That norm lets one straying column show among many quiet ones.
         """
-        white = standard_scores(features, self.centre, self.scale) @ self.whitening
-        squares = white * white
-        return np.asarray(np.sqrt((squares * squares).sum(axis=2)))
+        scores = standard_scores(features, self.centre[classes], self.scale[classes])
+        white = self.whitening[classes].swapaxes(1, 2) @ scores.swapaxes(1, 2)
+        white *= white
+        white *= white
+        return np.asarray(np.sqrt(np.add.reduce(white, axis=1)))
 
     def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
         """(n, columns)"""
         values = features[:, : self.bounds.shape[1]]
         return np.asarray((values < self.bounds[0]) | (values > self.bounds[1]))
 
-    def ratios(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
-        """(n,) the distance to the nearest class over the limit, or more if out of bounds."""
-        found = np.zeros(len(features))
+    def ratios(self, features: NDArray[np.float32], exact: bool = True) -> NDArray[np.float64]:
+        """(n,) the distance to the nearest class over the limit, or more if out of bounds.
+
+        Unless `exact`, the first class that is within the limit stands for the nearest.
+        """
+        found, limit = np.zeros(len(features)), max(float(self.limit), _TINY)
         if len(self.centre):
-            found = self.distances(features).min(axis=0) / max(float(self.limit), _TINY)
-        if (rows := self.outside(features).any(axis=1)).any():
+            first = self.distances(features, slice(None if exact else 1))
+            found = np.minimum.reduce(first) / limit
+            for label in range(len(first), len(self.centre)):
+                rest = np.flatnonzero(found > 1)
+                own = self.distances(rows_of(features, rest), slice(label, label + 1))
+                found[rest] = np.minimum(found[rest], own[0] / limit)
+        if some(outside := self.outside(features)):
+            rows = outside.any(axis=1)
             values, (low, high) = features[rows, : self.bounds.shape[1]], self.bounds
             # Constants and categories have no width, so any step out of them is the greatest.
             width = np.nan_to_num(high - low, posinf=0) + _TINY

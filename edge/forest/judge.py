@@ -13,11 +13,13 @@ from edge.domain.symptoms import LOW, MEDIUM, Finding
 from edge.forest.familiarity import RowFamiliarity
 from edge.forest.history import with_histories
 from edge.forest.spec import ForestSpec
+from edge.valve.arrays import Doubles, some
 from edge.valve.expectation import STEPS, Expectation
 from edge.valve.model import RowTable
 from edge.valve.residuals import NO_COLUMN, Changes, Scores, track_table
 
-_GOOD, _UNFAMILIAR = Quality.GOOD.code, Quality.UNFAMILIAR.code
+_QUALITY = np.array([Quality.GOOD.code, Quality.UNFAMILIAR.code], np.int8)
+_CHUNK_VALUES = 2**16  # few enough to stay in the cache
 _SENSOR_FAULT = Quality.SENSOR_FAULT.code
 _FINDINGS = np.array([None, Finding.BELOW_EXPECTED.value, Finding.ABOVE_EXPECTED.value])
 
@@ -29,9 +31,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, spec: ForestSpec, expectation: Expectation | None, table: RowTable) -> "Rows":
-        inputs, changes = table.raw, Changes.none(len(table.raw))
-        if expectation:
-            inputs, changes = track_table(expectation, spec, table)
+        inputs, changes = track_table(expectation, spec, table)
         features = with_histories(inputs, table.sequences, spec.rolling, spec.history)
         return cls(table.raw, features, changes)
 
@@ -69,27 +69,33 @@ class Judge:
             grades[self.expectation.judged] = grades[NO_COLUMN] = LOW
         return grades
 
-    def grade(self, rows: Rows, predicted: NDArray[np.intp]) -> Graded:
-        """`predicted` is the forest's class, or 0 for a baseline."""
-        changes, gaps = rows.changes, np.isnan(rows.raw)
-        distance = self.familiarity.ratios(rows.features)
-        column, novelty = np.full(len(gaps), NO_COLUMN), np.zeros(len(gaps), np.intp)
-        unlearned = changes.unlearned != NO_COLUMN
-        if (far := distance > 1).any():
+    def distances(self, features: NDArray[np.float32]) -> Doubles:
+        """(n,) for a table, where only version 1 shows how far within the limit a row is."""
+        step, exact = 1 + _CHUNK_VALUES // features.shape[1], self.expectation is None
+        parts = (features[at : at + step] for at in range(0, len(features) or 1, step))
+        ratios = self.familiarity.ratios
+        return np.concatenate([ratios(np.asfortranarray(part), exact) for part in parts])
+
+    def grade(self, rows: Rows, predicted: NDArray[np.intp], distance: Doubles) -> Graded:
+        """`predicted` is the forest's class, or 0 for a baseline; `distance` is familiarity's."""
+        changes, novelty = rows.changes, np.zeros(len(predicted), np.intp)
+        column, unlearned = novelty + NO_COLUMN, changes.unlearned != NO_COLUMN
+        if some(far := distance > 1):
             outside = self.familiarity.outside(rows.features[far]) * self._novelty[:-1]
             column[far] = np.where(outside.any(axis=1), outside.argmax(axis=1), NO_COLUMN)
             novelty[far] = self._novelty[column[far]]
             novelty[unlearned & (novelty == LOW)] = 0
+            distance = np.where(far & (novelty == 0), 0, distance)
         # A fault that is as it was in training is meant to differ from the expected values.
         unfamiliar = far | unlearned | ((changes.grade > 0) & (predicted == 0))
-        empty = gaps.all(axis=1)
-        quality = np.where(unfamiliar, _UNFAMILIAR, _GOOD).astype(np.int8)
-        quality[gaps @ self._required | empty] = _SENSOR_FAULT
-        predicted = np.where(
-            empty | (unfamiliar & (len(self.classes.names) == 1)), NO_CLASS, predicted
-        )
-        distance = np.maximum(np.where(far & (novelty == 0), 0, distance), changes.distance)
-        distance[empty] = np.nan
+        quality = _QUALITY.take(unfamiliar)
+        if len(self.classes.names) == 1:
+            predicted = np.where(unfamiliar, NO_CLASS, predicted)
+        distance = np.maximum(distance, changes.distance)
+        if some(gaps := np.isnan(rows.raw)):
+            empty = gaps.all(axis=1)
+            quality[(gaps & self._required).any(axis=1) | empty] = _SENSOR_FAULT
+            predicted, distance[empty] = np.where(empty, NO_CLASS, predicted), np.nan
         grade = np.maximum(changes.grade, novelty)
         return Graded(quality, predicted, grade, distance, novelty, column)
 
@@ -113,8 +119,9 @@ class Judge:
         """(n, tracked). A residual counts only where its expected value rests on something."""
         if not scores:
             return graded.distance[:, None]
-        figures = np.column_stack([self._deviations(rows, graded), scores.residuals[:, 0]])
-        if self.spec.given:
+        figures = np.empty((len(rows.raw), len(self.tracked)))
+        figures[:, 0], figures[:, 1:] = self._deviations(rows, graded), scores.residuals[:, 0]
+        if self.spec.given and some(graded.quality):
             lacks = np.isnan(rows.raw[:, self.spec.given]).any(axis=1)
             figures[lacks | (rows.changes.unlearned != NO_COLUMN), 1:] = np.nan
         return figures

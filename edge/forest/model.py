@@ -1,5 +1,9 @@
 """A forest's bundle, loaded: rows in, verdicts out."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +11,7 @@ from edge.bundles.bundle import Bundle
 from edge.domain.decision import Verdicts, cheapest
 from edge.errors import ValvewatchError
 from edge.forest.familiarity import RowFamiliarity
+from edge.forest.history import with_histories
 from edge.forest.judge import Judge, Rows
 from edge.forest.native import CompiledForest, library_name, this_platform
 from edge.forest.spec import (
@@ -22,8 +27,9 @@ from edge.valve.columns import Columns
 from edge.valve.encoding import NEW_LEVEL
 from edge.valve.expectation import Expectation
 from edge.valve.model import RowTable
+from edge.valve.residuals import track_table
 
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**20
 
 
 class ForestModel:
@@ -51,26 +57,31 @@ class ForestModel:
         return ForestStream(self, machine)
 
     def judge_table(self, table: RowTable) -> Verdicts:
-        rows = Rows.of(self.spec, self.judge.expectation, table)
-        step = 1 + _CHUNK_VALUES // (rows.features.shape[1] * len(self.judge.classes.names))
-        parts = (rows.take(slice(at, at + step)) for at in range(0, len(table.raw), step))
-        return Verdicts.joined(list(map(self._verdicts, parts)))
-
-    def _verdicts(self, rows: Rows) -> Verdicts:
-        predicted, probabilities = self.classify(rows)
-        return self.judge.verdicts(rows, self.judge.grade(rows, predicted), probabilities)
+        """The forest frees the interpreter, so it runs in threads beside the residuals."""
+        spec, judge, raw = self.spec, self.judge, table.raw
+        tracked = cache(partial(track_table, judge.expectation, spec, table))
+        inputs = tracked()[0] if spec.given else raw
+        features = with_histories(inputs, table.sequences, spec.rolling, spec.history)
+        with ThreadPoolExecutor(max((os.cpu_count() or 1) - 1, 1)) as pool:
+            parts = np.array_split(features, 1 + features.size // _CHUNK_VALUES)
+            classified = pool.map(self.classify, parts)
+            rows, distance = Rows(raw, features, tracked()[1]), judge.distances(features)
+            predicted, shares = map(np.concatenate, zip(*classified, strict=True))
+        return judge.verdicts(rows, judge.grade(rows, predicted, distance), shares)
 
     def forest_inputs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(n, inputs). To the forest, a new category is a gap."""
-        inputs = features.take(self._inputs, axis=1)
+        inputs = features[:, self._inputs]
         inputs[inputs == self._new_level] = np.nan
         return inputs
 
-    def classify(self, rows: Rows) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def classify(
+        self, features: NDArray[np.float32]
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The cheapest class, and the probabilities. A baseline has class 0, and none."""
         if self.forest is None:
-            return np.zeros(len(rows.raw), np.intp), np.full((len(rows.raw), 1), np.nan)
-        probabilities = self.forest.probabilities(self.forest_inputs(rows.features))
+            return np.zeros(len(features), np.intp), np.full((len(features), 1), np.nan)
+        probabilities = self.forest.probabilities(self.forest_inputs(features))
         return cheapest(probabilities, self.decision_costs), probabilities
 
     def self_test(self) -> None:
@@ -85,7 +96,9 @@ class ForestModel:
                 rows.changes.deviation, [row.deviation for row in known], atol=1e-6
             )
         if self.forest is not None:
-            right &= np.array_equal(self.classify(rows)[1], [row.probabilities for row in known])
+            right &= np.array_equal(
+                self.classify(rows.features)[1], [row.probabilities for row in known]
+            )
         if not right:
             raise ValvewatchError(
                 f"the model fails its known answers on {this_platform()}; train and build it again"

@@ -14,7 +14,7 @@ from edge.domain.symptoms import Symptom
 from edge.forest.evidence import Explainer, shown_value
 from edge.forest.history import with_history
 from edge.forest.judge import Graded, Rows
-from edge.valve.lag import Doubles
+from edge.valve.arrays import Doubles
 from edge.valve.model import RowObservation
 from edge.valve.residuals import NO_COLUMN, Changes, ResidualTracker, Scores, classifier_inputs
 from edge.valve.symptoms import SymptomWriter, unlearned
@@ -28,7 +28,7 @@ class ForestStream:
 
     def __init__(self, model: "ForestModel", machine: str | None) -> None:
         self.model, self.explainer = model, Explainer(model)
-        self._machine = model.spec.machine_index(machine)
+        self._machine = np.array([model.spec.machine_index(machine)])
         if expectation := model.judge.expectation:
             self._tracker = ResidualTracker(expectation, model.spec.memory_rows)
             self.writer = SymptomWriter(model.spec, expectation)
@@ -53,9 +53,10 @@ class ForestStream:
         inputs, scores = raw, None
         if judge.expectation:
             elapsed_s = np.maximum(at - np.concatenate([[self._at], at[:-1]]), 0)
-            each_one = np.where(elapsed_s < np.inf, 1, np.inf)
-            steps = elapsed_s / spec.pace_s if spec.pace_s else each_one
-            scores = self._tracker.advance(raw, np.full(len(raw), self._machine), steps)
+            steps = (
+                elapsed_s / spec.pace_s if spec.pace_s else np.where(elapsed_s < np.inf, 1, np.inf)
+            )
+            scores = self._tracker.advance(raw, self._machine, steps)
             inputs = classifier_inputs(judge.expectation, spec, raw, scores)
             self.writer.note(scores, steps)
         self._at, features = at[-1], inputs
@@ -64,8 +65,8 @@ class ForestStream:
             features = with_history(recent, spec.rolling, spec.history, len(self._recent))
             self._recent = recent[len(recent) - min(len(recent), spec.history - 1) :].copy()
         rows = Rows(raw, features, scores.changes if scores else Changes.none(len(raw)))
-        predicted, shares = model.classify(rows)
-        graded = judge.grade(rows, predicted)
+        predicted, shares = model.classify(features)
+        graded = judge.grade(rows, predicted, judge.familiarity.ratios(features))
         figures = judge.figures(rows, graded, scores)
         return ForestBlock(self, rows, scores, graded, shares, figures)
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from edge.basics.names import fold
 from edge.basics.records import Record
+from edge.valve.arrays import some
 from edge.valve.encoding import SENTINELS, encoder
 
 MAX_HISTORY_ROWS = 3600
@@ -17,6 +18,7 @@ MOST_GRADES = 8  # a column with more different numbers than this is a measureme
 POOLED = -1  # in place of a machine whose offsets are not known
 MACHINE_COLUMN = "asset group"  # in a capture, since a gateway's rows need not name their machine
 _PACE_TOLERANCE = 2.0
+_CHUNK_VALUES = 2**18
 _CELSIUS = ("°c", "c", "degc", "deg c", "℃", "k")
 _TEMPERATURE = re.compile(r"temp|温")
 _AMBIENT = re.compile(r"ambient|(?<![a-z])amb(?![a-z])|outdoor|环境温度")
@@ -94,7 +96,9 @@ class Columns:
         self.by_key = {key: columns[at] for key, at in self.places.items()}
         self.required = np.array([not column.optional for column in columns])
         self._encoders = tuple(encoder(column.levels) for column in columns)
-        self._seen = np.array([column.seen for column in columns]).T
+        low, high = np.array([column.seen for column in columns]).T
+        every = np.array(SENTINELS, np.float32)[:, None]
+        self._sentinels = np.where((every < low) | (every > high), every, np.float32("nan"))
 
     def pick(self, values: Mapping[str, object]) -> list[object]:
         """A row's values in the order of `names`, with None for those that it lacks."""
@@ -114,6 +118,8 @@ class Columns:
 
     def blank_sentinels(self, raw: NDArray[np.float32]) -> None:
         """Make gaps of the sentinels in `raw` (..., columns) outside the training range."""
-        if (beyond := (raw < self._seen[0]) | (raw > self._seen[1])).any():
-            values = raw[beyond]
-            raw[beyond] = np.where((values[:, None] == SENTINELS).any(axis=1), np.nan, values)
+        rows, step = np.atleast_2d(raw), 1 + _CHUNK_VALUES // len(self.names)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step].T
+            if some(found := part == self._sentinels[..., None]):
+                part[found.any(axis=0)] = np.nan

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.columns import POOLED
-from edge.valve.lag import Doubles
+from edge.valve.arrays import Doubles, clipped, product, side_by_side, some
 from edge.valve.terms import NOT_A_LEVEL, POSITIONS, Terms
 
 STEPS = (4.5, 9.0, 18.0)  # deviations that are medium, high and critical
@@ -56,27 +55,30 @@ class Expectation:
         return np.asarray((self.weights / self.scale).max(axis=0) / STEPS[0])
 
     def residuals(
-        self, values: Doubles, factors: Doubles, terms: Doubles, machines: NDArray[np.intp]
+        self, values: NDArray[Any], factors: Doubles, terms: Doubles, machines: NDArray[np.intp]
     ) -> Doubles:
-        """(n, views, m) of the judged columns' `values`; NaN for a gap."""
-        flat = self.coefficients.reshape(terms[0].size, len(self.judged))
-        residuals = values - self.intercept - terms.reshape(len(terms), -1) @ flat
+        """(n, views, m) of the judged columns' `values`; NaN for a gap. `machines` may be (1,)."""
+        residuals = values - self.intercept
+        if terms.size:
+            flat = self.coefficients.reshape(terms[0].size, len(self.judged))
+            residuals -= product(terms.reshape(len(terms), -1), flat)
         if len(self.offsets) > 1:
-            residuals -= self.offsets[machines, 0]
-            if self.load >= 0:
-                load = np.nan_to_num(factors[:, self.load, None])
-                residuals -= self.offsets[machines, 1] * load
+            offsets = self.offsets.T.take(machines, axis=2).T
+            residuals -= offsets[:, 0]
+            if (at := int(self.load)) >= 0:
+                load = factors[:, at, None]
+                residuals -= offsets[:, 1] * np.where(np.isnan(load), 0, load)
         if not self.precision.size:
             return np.asarray(residuals[:, None])
-        return np.stack([against_others(residuals, self.precision), residuals], axis=1)
+        return side_by_side(against_others(residuals, self.precision)[:, None], residuals[:, None])
 
-    def room(self, factors: Doubles) -> Doubles:
+    def room(self, factors: Doubles, terms: Doubles) -> Doubles:
         """(n, 1, m) from the expected value to that at the end of the learned ranges.
 
         A fan or a bypass may hold a column there, so any value between the two is healthy.
         """
-        held, free = (self.terms.steady(own) for own in (np.clip(factors, -1, 1), factors))
-        return np.asarray((held - free) @ self.coefficients.sum(axis=0))[:, None]
+        held = self.terms.steady(clipped(factors, -1, 1))
+        return product(held - terms[:, 0], np.add.reduce(self.coefficients))[:, None]
 
     def ranges_away(self, factors: Doubles) -> Doubles:
         """(n, factors) from the nearest learned value; NaN for a gap."""
@@ -89,20 +91,18 @@ class Expectation:
                 away[:, at] = 2 * UNLEARNED_RANGES * (1 - factors[:, same].sum(axis=1))
         return away
 
-    def doubts(
-        self, away: Doubles, unknown: Doubles, machines: NDArray[np.intp], trust: Doubles | float
-    ) -> Doubles:
-        """(n, views, m) the variance that these rows have and held-out ones had not.
+    def doubts(self, away: Doubles, unknown: Doubles, trust: Doubles | float) -> Doubles:
+        """(n, 1, m) the variance that these operating points add to that of held-out rows.
 
         `trust` scales what comes of being `away`.
         """
-        doubts = (machines == POOLED)[:, None, None] * self.between**2
-        if away.size:
-            gaps = np.isnan(away)
-            shares = np.where(gaps, 0, away * (self.bend[0] + self.bend[1] * np.minimum(away, 1)))
-            doubts += (shares**2 @ self.response**2)[:, None] / trust**2
-            doubts[:, 0] += gaps @ self.if_missing**2 + (unknown @ self.unsettled) ** 2
-        return np.asarray(doubts)
+        shares = away * (self.bend[0] + self.bend[1] * np.minimum(away, 1))
+        other = np.square(product(unknown, self.unsettled))
+        if some(gaps := np.isnan(away)):
+            shares[gaps] = 0
+            other += product(gaps, self.if_missing**2)
+        beyond = product(np.square(shares), np.square(self.response))
+        return np.asarray(beyond[:, None] / (trust * trust) + other[:, None])
 
 
 def against_others(offsets: Doubles, precision: Doubles) -> Doubles:
@@ -110,9 +110,8 @@ def against_others(offsets: Doubles, precision: Doubles) -> Doubles:
 
     A gap takes the value that the others predict, which makes no residual larger.
     """
-    gaps = np.isnan(offsets)
-    if not gaps.any():
-        return np.asarray(offsets @ precision / precision.diagonal())
+    if not some(gaps := np.isnan(offsets)):
+        return np.asarray(product(offsets, precision) / precision.diagonal())
     filled, counts = np.where(gaps, 0, offsets), gaps.sum(axis=1)
     pull = filled @ precision
     for count in np.unique(counts[counts > 0]):
@@ -122,4 +121,4 @@ def against_others(offsets: Doubles, precision: Doubles) -> Doubles:
             among = precision[missing[:, :, None], missing[:, None]]
             at = rows[:, None], missing
             filled[at] = -np.linalg.solve(among, pull[at][..., None])[..., 0]
-    return np.where(gaps, np.nan, filled @ precision / precision.diagonal())
+    return np.where(gaps, np.nan, product(filled, precision) / precision.diagonal())

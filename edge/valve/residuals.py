@@ -1,17 +1,17 @@
 """Follows a machine's residuals from row to row, and grades them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.domain.symptoms import LOW, grades
-from edge.valve.columns import RowSpec
+from edge.valve.arrays import Doubles, clipped, greatest, rows_of, some
+from edge.valve.columns import POOLED, RowSpec
 from edge.valve.encoding import LARGEST
 from edge.valve.expectation import STEPS, UNLEARNED_RANGES, Expectation
-from edge.valve.lag import Doubles, accumulate, lag_weights
+from edge.valve.lag import accumulate, lag_weights
 from edge.valve.model import RowTable
 from edge.valve.terms import LaggedTerms
 
@@ -26,11 +26,11 @@ _RISE_PREFERENCE = 1.2
 _ALMOST = 0.95
 _TRUST_IN_LEARNED = 4.0  # a value beyond the one at the end of the range rests on no extrapolation
 _BEFORE_LOW = 1e6
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**17  # few enough to stay in the cache
+_NOTHING = np.empty((0, 0, 0))
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(NamedTuple):
     """The gravest change in each row, (n,)."""
 
     grade: NDArray[np.intp]
@@ -41,27 +41,23 @@ class Changes:
     unlearned: NDArray[np.intp]  # the given column that is too far to judge by, or NO_COLUMN
 
     @classmethod
-    def none(cls, n: int) -> Self:
-        column, unlearned = np.full((2, n), NO_COLUMN)
-        return cls(
-            np.zeros(n, np.intp), np.zeros(n), np.zeros(n), column, np.zeros(n, bool), unlearned
-        )
+    def none(cls, n: int) -> "Changes":
+        grade, column, unlearned = (np.zeros(n, np.intp) + own for own in (0, NO_COLUMN, NO_COLUMN))
+        return cls(grade, np.zeros(n), np.zeros(n), column, np.zeros(n, bool), unlearned)
 
-    def take(self, rows: Any) -> Self:
-        return type(self)(*(array[rows] for array in vars(self).values()))
+    def take(self, rows: slice | NDArray[np.intp]) -> "Changes":
+        return Changes._make(array[rows] for array in self)
 
 
-@dataclass(frozen=True)
-class Scores:
+class Scores(NamedTuple):
     """Arrays are (n, views, judged columns) unless noted. A gap scores 0."""
 
     residuals: Doubles  # in the columns' units; NaN for a gap
-    certainty: Doubles  # 1 where the expected value is as sure as in training
     now: Doubles  # in deviations
+    spread: Doubles  # that deviation, in the columns' units; one row may stand for all
     lasting: Doubles  # the moving average, in deviations of such averages
-    lasting_spread: Doubles  # that deviation, in the columns' units
-    grades: NDArray[np.intp]
-    urgency: Doubles  # orders the changes
+    lasting_spread: Doubles  # as `spread`
+    urgency: Doubles  # orders the changes; 0 for none, and empty if no row has any
     terms: Doubles  # (n, 1 + lags, terms)
     changes: Changes
 
@@ -75,106 +71,109 @@ class ResidualTracker:
         self._blame = np.ones_like(expectation.scale)
         if expectation.precision.size:  # a column that alone is off has the most of r_j sqrt(P_jj)
             self._blame[0] = expectation.scale[0] * np.sqrt(expectation.precision.diagonal())
+        # (2, views, m, 2): now and lasting; last, for a known machine and for POOLED.
+        own = np.array([expectation.scale, expectation.lasting_scale]) ** 2
+        self._variances = np.stack([own, own + expectation.between**2], axis=-1)
         self._recent: Doubles | float = 0.0
+        self._recent_share: Doubles | float = 0.0
         self._lasting: Doubles | float = 0.0
-        self._passed: Doubles | float = 0.0
+        self._passed: NDArray[np.bool_] | bool = False
 
     def advance(
         self, raw: NDArray[np.float32], machines: NDArray[np.intp], steps: Doubles
     ) -> Scores:
-        """`steps` (n,) are the paces since the row before."""
+        """`steps` (n,) are the paces since the row before. One of `machines` may stand for all."""
+        model, unlearned = self._expectation, np.zeros(len(raw), np.intp) + NO_COLUMN
+        variances = self._variances.take(machines == POOLED, axis=-1).transpose(0, 3, 1, 2)
+        if model.terms.columns.size:
+            residuals, terms, doubts = self._at_operating_point(raw, machines, steps, unlearned)
+            variances = variances + doubts
+        else:
+            terms = _NOTHING
+            residuals = model.residuals(raw[:, model.judged], terms, terms, machines)
+        spread, lasting_spread = np.sqrt(variances)
+        ignored = np.isnan(residuals)
+        known = np.where(ignored, 0, residuals) if some(ignored) else residuals
+        now = self._at_training_pace(known / spread, steps)
+        if some(far := unlearned != NO_COLUMN):
+            now[far] *= now[far] >= LIMIT  # only a large rise counts there
+            ignored[far] = True
+        is_large = (sizes := np.abs(now)) >= LIMIT
+        lasting, passed = self._add_up(known / lasting_spread, ignored, steps, is_large)
+        weighted, either = sizes * model.weights, np.maximum(sizes, np.abs(lasting))
+        deviation, grade = greatest(weighted), np.zeros(len(raw), np.intp)
+        column, up, urgency = grade + NO_COLUMN, np.zeros(len(raw), bool), _NOTHING
+        if some(changed := is_large | passed):
+            urgency = np.maximum(either * changed, sizes * _BEFORE_LOW * (weighted >= LIMIT))
+            rises = (now >= LIMIT) | ((lasting > 0) > is_large)
+            if model.precision.size:
+                urgency *= np.maximum(rises * _RISE_PREFERENCE, 1) * self._blame
+            rows = greatest(changed).nonzero()[0]
+            cells = rows_of(urgency.reshape(len(raw), -1), rows).argmax(axis=1)
+            view, at = np.divmod(cells, len(model.judged))
+            grade[rows] = np.maximum(grades(deviation[rows], STEPS), LOW)
+            column[rows], up[rows] = model.judged[at], rises[rows, view, at]
+        changes = Changes(grade, deviation, greatest(either) / LIMIT, column, up, unlearned)
+        return Scores(residuals, now, spread, lasting, lasting_spread, urgency, terms, changes)
+
+    def _at_operating_point(
+        self,
+        raw: NDArray[np.float32],
+        machines: NDArray[np.intp],
+        steps: Doubles,
+        unlearned: NDArray[np.intp],
+    ) -> tuple[Doubles, Doubles, Doubles]:
+        """The residuals, the terms and the doubts. It fills in `unlearned`."""
         model = self._expectation
         factors = model.terms.factors(raw)
         terms, unknown = self._terms.advance(factors, steps)
-        residuals = model.residuals(raw[:, model.judged].astype(float), factors, terms, machines)
+        residuals = model.residuals(raw[:, model.judged], factors, terms, machines)
         away = model.ranges_away(factors)
         trust: Doubles | float = 1.0
-        if (np.abs(factors) > 1).any():
-            room = model.room(factors)
-            residuals -= np.clip(residuals, np.minimum(room, 0), np.maximum(room, 0))
-            trust = np.where(residuals * room > 0, _TRUST_IN_LEARNED, 1)
-        doubts = model.doubts(away, unknown, machines, trust)
-        spread, lasting_spread = (
-            np.sqrt(model.scale**2 + doubts),
-            np.sqrt(model.lasting_scale**2 + doubts),
-        )
-        counts = ~np.isnan(residuals)
-        known = np.where(counts, residuals, 0)
-        now = self._at_training_pace(known / spread, steps)
-        unlearned = np.full(len(raw), NO_COLUMN)
-        if len(far := np.flatnonzero((away > UNLEARNED_RANGES).any(axis=1))):
-            unlearned[far] = model.terms.columns[np.nanargmax(away[far], axis=1)]
-            now[far] *= now[far] >= LIMIT  # only a large rise counts there
-            counts[far] = False
-        is_large = (sizes := np.abs(now)) >= LIMIT
-        lasting, passed = self._add_up(counts * known / lasting_spread, steps, is_large)
-        lasting = lasting * counts
-        weighted, either = sizes * model.weights, np.maximum(sizes, np.abs(lasting))
-        graded = np.maximum(grades(weighted, STEPS), LOW * (is_large | (passed & counts)))
-        urgency = np.where(graded > LOW, sizes * _BEFORE_LOW, either) * (graded > 0)
-        rises = np.where(is_large, now, lasting) > 0
-        if model.precision.size:
-            urgency *= np.where(rises, _RISE_PREFERENCE, 1) * self._blame
-        changes = Changes(
-            _greatest(graded),
-            _greatest(weighted),
-            _greatest(either) / LIMIT,
-            *self._most_urgent(urgency, rises),
-            unlearned,
-        )
-        certainty = model.scale / spread
-        return Scores(
-            residuals, certainty, now, lasting, lasting_spread, graded, urgency, terms, changes
-        )
-
-    def _most_urgent(
-        self, urgency: Doubles, rises: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        column, up = np.full(len(urgency), NO_COLUMN), np.zeros(len(urgency), bool)
-        if len(rows := np.flatnonzero(_greatest(urgency))):
-            view, at = np.divmod(
-                urgency[rows].reshape(len(rows), -1).argmax(axis=1), rises.shape[2]
-            )
-            column[rows], up[rows] = self._expectation.judged[at], rises[rows, view, at]
-        return column, up
+        if some(np.abs(factors) > 1):
+            room = model.room(factors, terms)
+            residuals -= clipped(residuals, np.minimum(room, 0), np.maximum(room, 0))
+            trust = np.maximum((residuals * room > 0) * _TRUST_IN_LEARNED, 1)
+        if some(too_far := away > UNLEARNED_RANGES):
+            far = too_far.any(axis=1)
+            unlearned[far] = model.terms.columns[np.fmax(away[far], 0).argmax(axis=1)]
+        return residuals, terms, model.doubts(away, unknown, trust)
 
     def _at_training_pace(self, scores: Doubles, steps: Doubles) -> Doubles:
-        if steps.min() >= 1 / 2:
-            self._recent = np.append(scores[-1], 1)
+        if not some(steps < 1 / 2):
+            self._recent, self._recent_share = scores[-1].copy(), 1.0
             return scores
-        taken = np.minimum(2 * steps, 1)[:, None]
-        rows = np.column_stack([scores.reshape(len(steps), -1), np.ones(len(steps))])
-        past = accumulate(1 - taken, taken * rows, self._recent)
-        self._recent = past[-1]
-        mean = (past + (1 - past[:, -1:]) * rows)[:, :-1].reshape(scores.shape)
-        alone = scores * _QUICK_ROW_WEIGHT
+        taken = np.minimum(2 * steps, 1)[:, None, None]
+        past = accumulate(kept := 1 - taken, taken * scores, self._recent)
+        share = accumulate(kept, taken, self._recent_share)
+        self._recent, self._recent_share = past[-1], share[-1]
+        mean, alone = past + (1 - share) * scores, scores * _QUICK_ROW_WEIGHT
         return np.where(np.abs(alone) > np.abs(mean), alone, mean)
 
     def _add_up(
-        self, scores: Doubles, steps: Doubles, is_large: NDArray[np.bool_]
+        self,
+        scores: Doubles,
+        ignored: NDArray[np.bool_],
+        steps: Doubles,
+        is_large: NDArray[np.bool_],
     ) -> tuple[Doubles, NDArray[np.bool_]]:
         """The moving average, and whether it has passed its limit.
 
         Large changes alone never pass that, or the average would outlast them.
         """
         if not self._memory_rows:
-            return np.zeros_like(scores), np.zeros_like(is_large)
+            return np.zeros_like(scores), is_large
         kept, taken = lag_weights(steps[:, None, None], self._memory_rows / 2)
-        large = np.flatnonzero(_greatest(is_large))
-        scores[large] = np.clip(scores[large], -_ALMOST * LIMIT, _ALMOST * LIMIT)
+        scores[ignored] = 0
+        if some(is_large):
+            most = np.where(greatest(is_large), _ALMOST * LIMIT, np.inf)[:, None, None]
+            scores = clipped(scores, -most, most)
         lasting = accumulate(kept, taken * scores, self._lasting)
-        self._lasting, size = lasting[-1], np.abs(lasting) / LIMIT
-        passed: Doubles = (size >= 1).astype(float)
-        if passed.any() or np.any(self._passed):
-            holds = (size > _RELEASE) & (size < 1) & (kept > 0)
-            passed = accumulate(holds.astype(float), passed, self._passed)
-        self._passed = passed[-1]
-        return lasting, passed > 0
-
-
-def _greatest(cells: NDArray[Any]) -> NDArray[Any]:
-    """(n,) of (n, views, columns)."""
-    return np.asarray(cells.reshape(len(cells), -1).max(axis=1, initial=0))
+        passed = (size := np.abs(lasting)) >= LIMIT
+        if some(passed) or some(self._passed):
+            passed = accumulate((size > _RELEASE * LIMIT) & (kept > 0), passed, self._passed)
+        self._lasting, self._passed = lasting[-1], passed[-1]
+        return (lasting * ~ignored, passed > ignored) if some(ignored) else (lasting, passed)
 
 
 def in_sequence(table: RowTable, pace_s: float | None) -> tuple[NDArray[np.intp], Doubles]:
@@ -199,18 +198,21 @@ def scored_parts(
     )
     for start in range(0, len(order), length):
         rows, own = order[start : start + length], steps[start : start + length]
-        yield rows, tracker.advance(table.raw[rows], known[rows], own)
+        machines = known[rows] if np.ptp(known[rows]) else known[rows[:1]]
+        yield rows, tracker.advance(rows_of(table.raw, rows), machines, own)
 
 
 def track_table(
-    expectation: Expectation, spec: RowSpec, table: RowTable
+    expectation: Expectation | None, spec: RowSpec, table: RowTable
 ) -> tuple[NDArray[np.float32], Changes]:
     """Each row's `classifier_inputs`, and its changes."""
     changes = Changes.none(len(table.raw))
+    if expectation is None:
+        return table.raw, changes
     inputs = np.empty_like(table.raw) if spec.given else table.raw
     for rows, scores in scored_parts(expectation, spec, table):
-        for field in fields(Changes):
-            getattr(changes, field.name)[rows] = getattr(scores.changes, field.name)
+        for whole, part in zip(changes, scores.changes, strict=True):
+            whole[rows] = part
         if spec.given:
             inputs[rows] = classifier_inputs(expectation, spec, table.raw[rows], scores)
     return inputs, changes
@@ -222,8 +224,8 @@ def classifier_inputs(
     """Raw rows or, if some columns are given, 0 for those and residuals for the judged ones."""
     if not spec.given:
         return raw
-    inputs = raw.copy()
+    inputs = raw.copy("K")
     inputs[:, spec.given] = 0
-    sure = (scores.residuals * scores.certainty)[:, 0]
-    inputs[:, expectation.judged] = np.clip(sure, -LARGEST, LARGEST)
+    sure = (scores.residuals * (expectation.scale / scores.spread))[:, 0]
+    inputs[:, expectation.judged] = clipped(sure, -LARGEST, LARGEST)
     return inputs

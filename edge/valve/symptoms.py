@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.domain.symptoms import Finding, Symptom, Unlearned
+from edge.domain.symptoms import LOW, Finding, Symptom, Unlearned, grades
+from edge.valve.arrays import Doubles, clipped, some
 from edge.valve.columns import InputColumn, RowSpec
 from edge.valve.encoding import LARGEST
-from edge.valve.expectation import Expectation
-from edge.valve.lag import Doubles
+from edge.valve.expectation import STEPS, Expectation
 from edge.valve.residuals import LIMIT, Scores
 
 MOST_COLUMNS = 3
@@ -28,7 +28,7 @@ class SymptomWriter:
         self._columns = [spec.columns[at] for at in expectation.judged]
         self._by_load = expectation.coefficients * (terms.pairs == load).any(axis=0)[:, None]
         self._loaded = np.flatnonzero(self._by_load.any(axis=(0, 1)) * (load >= 0)).tolist()
-        self._by_load = self._by_load[..., self._loaded]
+        self._by_load = self._by_load[..., self._loaded].reshape(-1, len(self._loaded) or 1)
         idle = np.where(np.arange(len(terms.columns)) == load, -terms.middle / terms.half_range, 0)
         self._idle = terms.steady(idle[None])
         self._recent = np.empty((0, 2, len(self._loaded)), np.float32)
@@ -39,14 +39,18 @@ class SymptomWriter:
         """Keep two rows a pace at most, so that quick ones do not crowd out the changes of load."""
         if not self._loaded:
             return
-        paces = np.cumsum(np.append(self._paces, np.minimum(steps, 1)))
-        new = np.diff(paces * 2 // 1) > 0
+        paces = np.concatenate([[self._paces], np.minimum(steps, 1)]).cumsum()
+        halves = np.floor(paces * 2)
+        new = halves[1:] > halves[:-1]
         self._paces, self._noted = paces[-1], self._noted[-1] + new.cumsum()
-        if new.any():
-            added = np.tensordot(scores.terms[new] - self._idle, self._by_load)
-            rows = np.stack([scores.residuals[new, 0][:, self._loaded], added], axis=1)
+        if count := some(new):
+            rows = np.empty((count, 2, len(self._loaded)))
+            rows[:, 0] = scores.residuals[:, 0].compress(new, axis=0).take(self._loaded, axis=1)
+            loaded = (scores.terms - self._idle).reshape(len(new), -1)
+            rows[:, 1] = loaded.compress(new, axis=0) @ self._by_load
             kept = self._recent[-_REMEMBERED_ROWS - _FEWEST_ROWS :]
-            self._recent = np.concatenate([kept, rows.clip(-LARGEST, LARGEST)], dtype=np.float32)
+            rows = clipped(rows, -LARGEST, LARGEST)
+            self._recent = np.concatenate([kept, rows], dtype=np.float32)
 
     def symptoms(self, raw: NDArray[np.float32], scores: Scores, row: int) -> list[Symptom]:
         """Of one `row` of the block last noted, the most urgent first."""
@@ -56,12 +60,16 @@ class SymptomWriter:
         while urgency.any() and len(found) < MOST_COLUMNS:
             view, at = divmod(int(urgency.argmax()), urgency.shape[1])
             # The first has the row's grade, although that may show in a related column.
-            severity = max(scores.grades[row, :, at].tolist()) if found else grade
+            severity = self._grade(scores.now[row, :, at], at) if found else grade
             found.append(self._symptom(raw, scores, (row, view, at), severity))
             urgency[:, at] = 0
             if self._model.precision.size and view == 0:
                 urgency[0] *= self._left_unexplained(scores.residuals[row, 0], at)
         return found
+
+    def _grade(self, now: Doubles, at: int) -> int:
+        """Of a column that has changed, by its deviation in each view."""
+        return max(int(grades((np.abs(now) * self._model.weights[:, at]).max(), STEPS)), LOW)
 
     def _left_unexplained(self, residuals: Doubles, at: int) -> NDArray[np.bool_]:
         """One column that is off moves what is expected of the others, which are then not named."""
@@ -77,7 +85,8 @@ class SymptomWriter:
         shown = _decimals(model.scale[view, at])
         expected = f"{float(raw[model.judged[at]]) - excess:{shown}}"
         if is_lasting := abs(scores.now[cell]) < LIMIT:
-            excess = float(scores.lasting[cell] * scores.lasting_spread[cell])
+            spread = scores.lasting_spread
+            excess = float(scores.lasting[cell] * spread[row % len(spread), view, at])
         size = f"{abs(excess):{shown}} {column.difference_unit or ''}".strip()
         if model.terms.columns.size:
             why = f"expected at this {'load' if model.load >= 0 else 'operating point'}"

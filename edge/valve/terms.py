@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.lag import Doubles, accumulate, lag_weights
+from edge.valve.arrays import Doubles, clipped, side_by_side, some
+from edge.valve.lag import accumulate, lag_weights
 
 FURTHEST = 1e6  # half ranges; it keeps a wild value's square finite
 POSITIONS = np.array([-FURTHEST, *np.linspace(-1, 1, 33), FURTHEST])
@@ -27,19 +28,24 @@ class Terms:
 
     def factors(self, raw: NDArray[np.float32]) -> Doubles:
         """(n, factors), NaN for a gap."""
-        values = raw[:, self.columns].astype(np.float64)
-        flags = (values == self.levels) + 0 * values
-        scaled = np.clip((values - self.middle) / self.half_range, -FURTHEST, FURTHEST)
-        return np.where(self.levels == NOT_A_LEVEL, scaled, flags)
+        values = raw[:, self.columns]
+        factors = clipped((values - self.middle) / self.half_range, -FURTHEST, FURTHEST)
+        if some(flags := self.levels != NOT_A_LEVEL):
+            factors[:, flags] = (values[:, flags] == self.levels[flags]) + 0 * values[:, flags]
+        return factors
 
     def steady(self, factors: Doubles) -> Doubles:
         """(n, terms). A gap counts as the middle of its range."""
-        x, edge = np.ones((2, len(factors), factors.shape[1] + 1))
-        x[:, :-1] = np.where(np.isnan(factors), 0, factors)
-        edge[:, :-1] = np.clip(x[:, :-1], -self.curves_to, self.curves_to)
-        a, b = self.pairs
+        x, (a, b) = np.empty((len(self.columns) + 1, len(factors))), self.pairs
+        x[:-1], x[-1] = factors.T, 1
+        x[np.isnan(x)] = 0
+        if not some(np.abs(factors) > self.curves_to):
+            return (x.take(a, axis=0) * x.take(b, axis=0)).T
         # The tangent plane of x_a x_b at the nearest point within the ranges.
-        return np.asarray(edge[:, a] * (x[:, b] - edge[:, b]) + x[:, a] * edge[:, b])
+        edge = x.copy()
+        edge[:-1] = clipped(x[:-1].T, -self.curves_to, self.curves_to).T
+        x_a, x_b, edge_a, edge_b = (own.take(at, axis=0) for own in (x, edge) for at in (a, b))
+        return (edge_a * (x_b - edge_b) + x_a * edge_b).T
 
 
 class LaggedTerms:
@@ -48,6 +54,7 @@ class LaggedTerms:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self._past: Doubles | float = 0.0
+        self._known: Doubles | float = 0.0
 
     def advance(self, factors: Doubles, steps: Doubles) -> tuple[Doubles, Doubles]:
         """The terms (n, 1 + lags, terms), and the share of each lag's past that is unknown.
@@ -57,8 +64,10 @@ class LaggedTerms:
         now = self._terms.steady(factors)[:, None]
         if not len(self._terms.lags):
             return now, np.empty((len(now), 0))
-        kept, taken = lag_weights(steps[:, None, None], self._terms.lags[:, None])
-        taken[~(np.abs(factors) <= _BELIEVED).all(axis=1)] = 0
-        past = accumulate(kept, taken * np.dstack([now, np.ones(len(now))[:, None]]), self._past)
-        self._past, unknown = past[-1], 1 - past[..., -1:]
-        return np.hstack([now, past[..., :-1] + unknown * now]), unknown[..., 0]
+        kept, taken = (own.T[..., None] for own in lag_weights(steps, self._terms.lags[:, None]))
+        if some(believed := np.abs(factors) <= _BELIEVED) < factors.size:
+            taken[~believed.all(axis=1)] = 0
+        past = accumulate(kept, taken * now, self._past)
+        known = accumulate(kept, taken, self._known)
+        self._past, self._known, unknown = past[-1], known[-1], 1 - known
+        return side_by_side(now, past + unknown * now), unknown[..., 0]

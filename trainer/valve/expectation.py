@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.valve.arrays import Doubles
 from edge.valve.columns import POOLED, RowSpec
 from edge.valve.expectation import Expectation, against_others
-from edge.valve.lag import Doubles
 from edge.valve.model import RowTable
 from edge.valve.residuals import in_sequence
 from edge.valve.terms import FURTHEST, NOT_A_LEVEL, POSITIONS, LaggedTerms, Terms

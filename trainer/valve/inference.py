@@ -18,7 +18,7 @@ from trainer.readers import Column, Table
 def raw_rows(model: RowModel, table: Table) -> NDArray[np.float32]:
     """(rows, the model's columns)"""
     spec = model.spec
-    raw = np.empty((table.rows, len(spec.columns)), np.float32)
+    raw = np.empty((table.rows, len(spec.columns)), np.float32, "F")
     for at, column in enumerate(spec.columns):
         if column.optional and table.find(column.name) is None:
             raw[:, at] = np.nan
@@ -53,7 +53,9 @@ def matching(table: Table, name: str, unit: str | None) -> Column:
 def encoded(column: Column, levels: Sequence[str] | None) -> NDArray[np.float32]:
     """(rows,) the column's part of the raw rows, whichever kind this file made it."""
     if column.kind == "number" and levels is None:
-        return np.asarray(np.clip(column.values, -LARGEST, LARGEST), np.float32)
+        return np.clip(
+            column.values, -LARGEST, LARGEST, out=np.empty(len(column.values), np.float32)
+        )
     if column.kind == "category":
         distinct, codes = [*column.categories, None], column.values
     else:
@@ -64,12 +66,14 @@ def encoded(column: Column, levels: Sequence[str] | None) -> NDArray[np.float32]
 
 def times_of(table: Table) -> NDArray[np.datetime64]:
     """(rows,) from the first time column; NaT if there is none."""
-    nothing = np.full(table.rows, np.datetime64("NaT", "us"))
-    return next((column.values for column in table.columns if column.kind == "time"), nothing)
+    column = next((column for column in table.columns if column.kind == "time"), None)
+    return column.values if column else np.full(table.rows, np.datetime64("NaT", "us"))
 
 
 def unix_s(times: NDArray[np.datetime64]) -> NDArray[np.float64]:
-    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    seconds = times.astype("datetime64[us]", copy=False).view(np.int64) / 1e6
+    seconds[np.isnat(times)] = np.nan
+    return seconds
 
 
 def oldest_first(table: Table) -> slice:

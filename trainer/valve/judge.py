@@ -11,8 +11,6 @@ from trainer.valve.familiarity import fit_familiarity
 from trainer.valve.inputs import describe_inputs
 from trainer.valve.training_set import TrainingSet
 
-_CHUNK_VALUES = 2**18
-
 
 def fit_judge(training: TrainingSet, rows: NDArray[np.intp]) -> tuple[Judge, Rows]:
     """Fitted on `rows`, and all rows as it sees them."""
@@ -26,7 +24,4 @@ def fit_judge(training: TrainingSet, rows: NDArray[np.intp]) -> tuple[Judge, Row
 
 
 def graded(judge: Judge, rows: Rows, predicted: NDArray[np.intp]) -> Graded:
-    count = 1 + rows.features.size * len(judge.classes.names) // _CHUNK_VALUES
-    parts = np.array_split(np.arange(len(predicted)), count)
-    found = (judge.grade(rows.take(part), predicted[part]) for part in parts)
-    return Graded(*map(np.concatenate, zip(*found, strict=True)))
+    return judge.grade(rows, predicted, judge.distances(rows.features))
