@@ -58,8 +58,8 @@ def skip_footer(rows: Sequence[Row], lines: Sequence[int], layout: GridLayout, l
 
 def data_rows(frame: pl.DataFrame, layout: GridLayout, log: ReadLog) -> pl.DataFrame:
     """`frame` without its empty rows, lone remarks and repeats of the header."""
-    spare = (str(c) for c in layout.aside if c < len(layout.headings))
-    frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in spare)
+    if spare := [str(c) for c in layout.aside if c < len(layout.headings)]:
+        frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in spare)
     *columns, lines = frame.get_columns()
     first, drops = columns[0], {}
     if all(column.has_nulls() for column in columns[1:]):
@@ -74,9 +74,10 @@ def data_rows(frame: pl.DataFrame, layout: GridLayout, log: ReadLog) -> pl.DataF
     if named and all(column.dtype == pl.String for column, _ in named):
         same = [column.str.strip_chars().eq_missing(text.strip()) for column, text in named]
         drops["repeated header"] = same[0] & same[-1] & same[len(same) // 2]
+    drops = {reason: dropped for reason, dropped in drops.items() if dropped.any()}
     for reason, dropped in drops.items():
         log.skip(reason, lines.filter(dropped))
-    return frame.filter(*(~dropped for dropped in drops.values() if dropped.any()))
+    return frame.filter(*(~dropped for dropped in drops.values())) if drops else frame
 
 
 def _is_remark(text: str, layout: GridLayout) -> bool:

@@ -40,6 +40,10 @@ class Column:
     def missing(self) -> NDArray[np.bool_]:
         return self.values < 0 if self.kind == "category" else np.isnan(self.values)
 
+    @property
+    def is_empty(self) -> bool:
+        return all(replace(self, values=own).missing().all() for own in np.split(self.values, [99]))
+
     def texts(self) -> list[str | None]:
         """The values as labels: 1.0 gives "1", and a missing one gives None."""
         coded = self.as_category()
@@ -99,13 +103,18 @@ class Interpreter:
         self, heading: Heading, pieces: Sequence[pl.Series], lines: pl.Series, gaps: frozenset[str]
     ) -> Column | None:
         """None if the words among the numbers are findings rather than slips."""
-        is_text = np.repeat([piece.dtype != pl.Float64 for piece in pieces], list(map(len, pieces)))
-        parts = [p.to_numpy() if p.dtype == pl.Float64 else np.empty(len(p)) for p in pieces]
-        values, unit, remarks = np.concatenate(parts), None, []
-        if is_text.any():
-            cells = pl.concat([p.cast(pl.String) for p in pieces if p.dtype != pl.Float64])
-            parsed, unit = parse_numbers(cells, written := lines.filter(is_text), self.notation)
-            values[is_text] = parsed.to_numpy()
+        ends, unit, remarks = np.cumsum([len(piece) for piece in pieces]), None, []
+        values, texts, rows = np.empty(ends[-1]), [], []
+        for piece, end in zip(pieces, ends, strict=True):
+            if piece.dtype == pl.Float64:
+                values[end - len(piece) : end] = piece.to_numpy()
+            else:
+                texts.append(piece.cast(pl.String))
+                rows.append(np.arange(end - len(piece), end))
+        if len(at := np.concatenate([np.empty(0, np.intp), *rows])):
+            cells, written = pl.concat(texts), lines.gather(at)
+            parsed, unit = parse_numbers(cells, written, self.notation)
+            values[at] = parsed.to_numpy()
             unparsed = _unparsed(cells, parsed, gaps)
             if unparsed.any() and not is_measurement(values, cells.filter(unparsed).n_unique()):
                 return None
@@ -145,7 +154,8 @@ def join_stamps(columns: Sequence[Column]) -> list[Column]:
 
 def _unparsed(cells: pl.Series, parsed: pl.Series, gaps: frozenset[str]) -> pl.Series:
     """The cells that were not understood, other than known words for a missing value."""
-    failed = parsed.is_null() & cells.is_not_null()
+    if not (failed := parsed.is_null() & cells.is_not_null()).any():
+        return failed
     known = [cell for cell in cells.filter(failed).unique() if fold(cell) in gaps]
     return failed & ~cells.is_in(known).fill_null(False) if known else failed
 
@@ -159,9 +169,13 @@ def is_measurement(values: NDArray[np.float64], words: int = 0) -> bool:
 
 def _categories(heading: Heading, pieces: Sequence[pl.Series], gaps: frozenset[str]) -> Column:
     """Spellings that fold alike are one category, under the commonest, in alphabetical order."""
-    cells = pl.concat([as_text(piece) for piece in pieces]).fill_null("")
-    spellings = cells.unique()
-    positions = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
+    cells = pl.concat([as_text(piece) for piece in pieces])
+    cells = cells.fill_null("") if cells.has_nulls() else cells
+    spellings = cells.gather_every(len(cells) // 1000 + 1).unique()  # most often all there are
+    if (coded := cells.cast(pl.Enum(spellings), strict=False)).has_nulls():
+        spellings.append(cells.filter(coded.is_null()).unique())
+        coded = cells.cast(pl.Enum(spellings))
+    positions = coded.to_physical().to_numpy().astype(np.intp)
     shown = [" ".join(unescape(spelling).split()) for spelling in spellings]
     # A finding typed as a sentence, `Severe.`, is the same finding.
     keys = [key if key in MISSING_WORDS else key.rstrip(".。") for key in map(fold, shown)]
@@ -172,5 +186,5 @@ def _categories(heading: Heading, pieces: Sequence[pl.Series], gaps: frozenset[s
     ranked = uses.group_by("key", "text").sum().sort("key", "rows", "text")
     named = {key: text for key, text, _ in ranked.iter_rows() if key not in gaps}
     codes, categories = {key: code for code, key in enumerate(named)}, tuple(named.values())
-    values = np.array([codes.get(key, -1) for key in keys], np.int32)[positions]
+    values = np.array([codes.get(key, -1) for key in keys], np.int32).take(positions)
     return Column(heading.name, heading.unit, "category", values, categories)

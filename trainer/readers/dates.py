@@ -91,6 +91,9 @@ def _parsed(cells: pl.Series, examples: pl.Series, order: str) -> pl.Series:
     spellings = dict.fromkeys(filter(None, (_spelling(cell, order) for cell in examples)))
     for spelling in list(spellings)[:_MOST_SPELLINGS]:
         read = cells.str.strptime(STAMP, spelling, strict=False, cache=False).cast(STAMP)
+        if not stamps.count() and not (read < _EARLIEST).any():
+            stamps = read
+            continue
         stamps = read.zip_with((read >= _EARLIEST).fill_null(False) & stamps.is_null(), stamps)
     return stamps
 

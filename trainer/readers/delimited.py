@@ -5,7 +5,9 @@ polars, and a block of it falls to `csv` only if polars cannot vouch for every l
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -86,10 +88,10 @@ class _Parser:
         self.short_lines: list[int] = []
 
     def parse(self, blocks: Iterator[tuple[bytes, bool]], as_text: bool) -> Iterator[pl.DataFrame]:
-        for position, (block, is_last) in enumerate(blocks):
-            block = self.splitter.prepare(block)
-            frame = self._in_bulk(block) if position and not is_last else None
-            if frame is None:
+        for position, (block, is_last, columns) in enumerate(self._read_ahead(blocks)):
+            if columns:
+                frame, self.line = framed(columns, self.line), self.line + len(columns[0])
+            else:
                 frame = self._by_row(block, 0 if position else self.layout.first_data, is_last)
             frame = data_rows(frame, self.layout, self.log)
             if not (as_text or position or is_last):
@@ -100,6 +102,22 @@ class _Parser:
                 f"{counted(len(self.short_lines), 'row')} with fewer cells than the header; "
                 f"the last cells count as missing (first at line {self.short_lines[0]})"
             )
+
+    def _read_ahead(
+        self, blocks: Iterator[tuple[bytes, bool]]
+    ) -> Iterator[tuple[bytes, bool, list[pl.Series]]]:
+        """Each block, with its columns if polars read them. It starts on the next meanwhile."""
+        waiting: deque[tuple[bytes, bool, Future[list[pl.Series]] | None]] = deque()
+        with ThreadPoolExecutor(2) as pool:
+            for position, (block, is_last) in enumerate(blocks):
+                block = self.splitter.prepare(block)
+                job = partial(self._in_bulk, block, self.raw_width, sorted(self.sentinels))
+                in_bulk = position and not is_last
+                waiting.append((block, is_last, pool.submit(job) if in_bulk else None))
+                # The first two blocks teach how to read the rest.
+                while len(waiting) > (position > 1 and not is_last):
+                    block, was_last, found = waiting.popleft()
+                    yield block, was_last, found.result() if found else []
 
     def _learn(self, head: pl.DataFrame) -> None:
         """Which columns are plain numbers."""
@@ -114,7 +132,7 @@ class _Parser:
     def _with_numbers(self, frame: pl.DataFrame, numeric: set[int]) -> pl.DataFrame:
         """Converts the numeric columns that are still text, and learns their missing words."""
         columns = frame.get_columns()
-        for i in (i for i in numeric if columns[i].dtype == pl.String):
+        for i in (texts := [i for i in numeric if columns[i].dtype == pl.String]):
             plain = columns[i].str.strip_chars_start()
             if self.mark == ",":
                 plain = plain.str.replace_many([".", ","], ["?", "."])  # 1.234 is no plain number
@@ -123,12 +141,13 @@ class _Parser:
             if all(fold(cell) in MISSING_WORDS for cell in odd):
                 self.sentinels.update(odd)
                 columns[i] = numbers
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns) if texts else frame
 
-    def _in_bulk(self, block: bytes) -> pl.DataFrame | None:
+    def _in_bulk(self, block: bytes, raw_width: int, sentinels: list[str]) -> list[pl.Series]:
+        """No columns unless polars can vouch for every line."""
         quoted = b'"' in block
         for numeric in (self.numeric, set()) if self.numeric else (set(),):
-            types = [pl.Float64 if i in numeric else pl.String for i in range(self.raw_width)]
+            types = [pl.Float64 if i in numeric else pl.String for i in range(raw_width)]
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(
                     block,
@@ -136,18 +155,18 @@ class _Parser:
                     schema={str(i): dtype for i, dtype in enumerate(types)},
                     separator=self.splitter.delimiter,
                     quote_char='"' if quoted else None,
-                    null_values=sorted(self.sentinels) or None,
+                    null_values=sentinels or None,
                     decimal_comma=self.mark == "," and bool(numeric),
                 )
                 if numeric and self.mark == "," and _outside_text(block, frame, "."):
                     continue  # polars would take the point of 1.234 for a decimal one
                 if not self._is_regular(block, frame, quoted):
-                    return None
-                unused = pl.Series(dtype=pl.String).clear(frame.height)
-                columns = [*frame.get_columns(), *[unused] * self.width][: self.width]
-                first, self.line = self.line, self.line + frame.height
-                return framed(columns, first)
-        return None
+                    return []
+                columns = frame.get_columns()[: self.width]
+                while len(columns) < self.width:
+                    columns.append(pl.Series(dtype=pl.String).clear(frame.height))
+                return columns
+        return []
 
     def _is_regular(self, block: bytes, frame: pl.DataFrame, quoted: bool) -> bool:
         """Whether each line became one row with all its cells."""
@@ -156,10 +175,10 @@ class _Parser:
             return False
         if any(column.null_count() < frame.height for column in columns[self.width :]):
             return False
-        if self.raw_width == 1 or not columns[-1].has_nulls():
+        if frame.width == 1 or not columns[-1].has_nulls():
             return True
         separators = _outside_text(block, frame, self.splitter.delimiter)
-        full_rows, rest = divmod(separators, self.raw_width - 1)
+        full_rows, rest = divmod(separators, frame.width - 1)
         filled = pl.any_horizontal(pl.all().is_not_null()).sum()
         return not rest and (full_rows == frame.height or full_rows >= frame.select(filled).item())
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -34,8 +35,9 @@ class Grid:
 
 
 def framed(columns: Sequence[pl.Series], first_line: int) -> pl.DataFrame:
-    frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
-    return frame.with_row_index(LINE, first_line).select(pl.exclude(LINE), LINE)
+    rows = len(columns[0]) if columns else 0
+    lines = np.arange(first_line, first_line + rows, dtype=np.uint32)
+    return pl.DataFrame({**{str(i): column for i, column in enumerate(columns)}, LINE: lines})
 
 
 def held(frame: pl.DataFrame, first_line: int) -> Callable[[bool], Iterator[pl.DataFrame]]:

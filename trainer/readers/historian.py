@@ -146,7 +146,7 @@ def _role(column: Column, options: ReadOptions) -> str:
         "needed": heading.is_(*options.needed),
         "tag": heading.is_(options.tag) if options.tag else _TAG.fullmatch(words),
         "value": VALUE.fullmatch(words),
-        "unused": heading.is_index or column.missing().all(),
+        "unused": heading.is_index or column.is_empty,
         "clock": heading.is_time and column.kind == "number",
         "quality": heading.quality_of == "",
         "unit": _UNIT.fullmatch(words),

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, compress, groupby, takewhile
 
 from edge.basics.names import fold
 from edge.errors import ValvewatchError
@@ -40,7 +40,8 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], log: ReadLog) -> Grid
     """`lines` numbers the rows as the user sees them."""
     limits.check_columns(max((_extent(row) for row in rows), default=0))
     aside, settings = _settings_aside(rows)
-    rows = [["" if c in aside else text for c, text in enumerate(row)] for row in rows]
+    if aside:
+        rows = [["" if c in aside else text for c, text in enumerate(row)] for row in rows]
     sample, chosen = _Sample(rows), log.options.header
     if chosen and chosen not in lines:
         raise ValvewatchError(f"has no row at line {chosen}; check --header")
@@ -98,7 +99,7 @@ class _Sample:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
-        self.cells = [[classify(cell) for cell in row] for row in rows]
+        self.cells = [list(map(classify, row)) for row in rows]
         self.filled = [len(row) - row.count(Cell.EMPTY) for row in self.cells]
         self.valued = [any(cell in VALUES for cell in row) for row in self.cells]
         self.extents = extents = [_extent(row) for row in rows]
@@ -123,6 +124,7 @@ class _Sample:
         if leads[Cell.TIME] > leads[Cell.TEXT]:  # a footer can be half of a short table
             self.kinds[0] = Cell.TIME
         self.used = max(1, sum(kind is not Cell.EMPTY for kind in self.kinds))
+        self._holds_values = [kind in VALUES for kind in self.kinds]
         self.findings = {
             (column, fold(rows[i][column]))
             for i in self.body
@@ -147,7 +149,7 @@ class _Sample:
 
     def _under_values(self, i: int) -> list[Cell]:
         """What row `i` has in the columns where the body has numbers or times."""
-        return [c for c, kind in zip(self.cells[i], self.kinds, strict=False) if kind in VALUES]
+        return list(compress(self.cells[i], self._holds_values))
 
     def has_values(self, i: int) -> bool:
         return any(cell in VALUES for cell in self._under_values(i))

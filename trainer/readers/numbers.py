@@ -12,11 +12,12 @@ from trainer.readers.headings import is_unit
 
 def _grammar(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d{{0,2}}(?:[ '’]\d{{3}})+"
-    return rf"^[-+]?(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+]?\d+)?$"
+    number = rf"^[-+]?(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+]?\d+)?$"
+    return number.replace(r"\d", "[0-9]")  # the digits of every script are slow to compile
 
 
 _GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}
-_EITHER = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"  # 1,234 or 1.234
+_EITHER = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"  # 1,234 or 1.234
 _WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,].{0,11})$"
 _OTHER = {".": ",", ",": "."}
 

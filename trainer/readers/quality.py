@@ -91,7 +91,7 @@ def apply_to_tags(columns: Sequence[Column], log: ReadLog) -> list[Column]:
         tag = tags[stem] if stem in tags and _is_quality(column) else None
         if tag and tag in kept and not column.heading.is_(options.label, *options.needed):
             del kept[column]
-            if not column.missing().all():
+            if not column.is_empty:
                 good = good_rows([column], log)
                 kept[tag] = kept[tag].take(np.where(good, np.arange(len(good)), -1))
     return list(kept.values())

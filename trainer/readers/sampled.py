@@ -39,13 +39,13 @@ def grid_track(grid: Grid, log: ReadLog, first_only: bool = False) -> Track:
     clock = [i for i, c in enumerate(join_stamps(columns)) if c is not columns[i]][:2]
     clock = clock or [i for i, column in enumerate(columns) if column.kind == "time"][:1]
     remarks = () if grid.exact else (c for c in columns if _REMARKS.fullmatch(fold(c.name)))
-    unused = {column for column in remarks if column.missing().all()}
+    unused = {column for column in remarks if column.is_empty}
     numeric = {i: c for i, c in enumerate(columns) if c.kind == "number" and c not in unused}
     channels = [Channel("time", "s")] * bool(clock)
     channels += [Channel(_UNNAMED.sub("", c.name), c.unit) for c in numeric.values()]
     if not channels:
         raise ValvewatchError("has no column of numbers; a recording has one for each channel")
-    filled = [not column.missing().all() for column in numeric.values()]
+    filled = [not column.is_empty for column in numeric.values()]
 
     def vector(chunk: pl.DataFrame, i: int) -> NDArray[np.float64]:
         """Numbers, or times in microseconds."""

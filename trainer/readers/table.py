@@ -162,7 +162,7 @@ def _columns(grid: Grid, log: ReadLog) -> list[Column]:
         column = interpreter.column(named, taken, lines)
         if column.remarks or historian.VALUE.fullmatch(heading.words):
             values[column] = taken
-        return column if heading.name or not column.missing().all() else None
+        return column if heading.name or not column.is_empty else None
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
         columns = join_stamps(list(filter(None, pool.map(interpret, count(), grid.headings))))

@@ -4,9 +4,10 @@ import codecs
 import re
 from collections.abc import Iterator
 from functools import partial
+from io import TextIOBase
 from itertools import chain, repeat, takewhile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def blocks(log: ReadLog, head_lines: int) -> Iterator[bytes]:
             )
         # A small block comes first, from which the parser learns the file's missing words.
         sizes = chain([BLOCK_BYTES // 16], repeat(BLOCK_BYTES))
-        rest = takewhile(len, (file.read(n) + file.readline(_LONGEST_LINE_BYTES) for n in sizes))
+        rest = takewhile(len, map(partial(_whole_lines, file), sizes))
         for block in chain([line[:0].join(head)], rest):
             if isinstance(block, str):
                 block = block.replace("\r", "").encode()
@@ -73,6 +74,17 @@ def blocks(log: ReadLog, head_lines: int) -> Iterator[bytes]:
                 encoding = encoding or find_encoding(block, log)
                 block = block.decode(encoding, errors="replace").encode()
             yield block.removeprefix(codecs.BOM_UTF8)
+
+
+def _whole_lines(file: IO[Any], size: int) -> Any:
+    """About `size`. Bytes are measured out first, since joining two parts would copy them."""
+    if isinstance(file, TextIOBase):
+        return file.read(size) + file.readline(_LONGEST_LINE_BYTES)
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline(_LONGEST_LINE_BYTES))
+    file.seek(start)
+    return file.read(size)
 
 
 def count_byte(data: bytes, byte: bytes) -> int:
