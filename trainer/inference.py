@@ -136,7 +136,7 @@ def _read_rows(model: RowModel, file: Path, reading: ReadOptions) -> Table:
 
 def write_verdicts(verdicts: Verdicts, out: BinaryIO) -> None:
     def named(indices: NDArray[np.integer], names: Sequence[str | None]) -> pl.Series:
-        return pl.Series(names, dtype=pl.String).gather(indices)  # NO_CLASS picks the last
+        return pl.Series(names, dtype=pl.Categorical).gather(indices)  # NO_CLASS picks the last
 
     columns = {
         "state": named(verdicts.state, [*verdicts.names, UNKNOWN]),

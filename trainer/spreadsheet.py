@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,20 +15,19 @@ Cells = NDArray[Any] | Sequence[Any] | pl.Series
 # \x1c to \x1f are spaces to Python and not to polars, and both must agree.
 _FORMULA = r"^'*(?:[\t\r\n]|[\s\x1c-\x1f]*[-=+@＝＋－＠])"
 _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
-_CHUNK_ROWS = 200_000
+_ISO_8601 = "%Y-%m-%dT%H:%M:%S%.f"
+_CHUNK_ROWS = 100_000
 
 
 def write_csv(columns: Mapping[str, Cells], out: BinaryIO) -> None:
     """Write UTF-8 with a header. NaN and None are empty cells; times are ISO 8601."""
-    names = _escaped(pl.Series(list(columns), dtype=pl.String))
-    frame = pl.DataFrame(
-        {name: _cells(values) for name, values in zip(names, columns.values(), strict=True)}
-    )
+    names = list(map(escape, columns))
     # Python does the writing, so that any stream will do and a closed pipe raises as usual.
-    for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
-        part = frame.slice(start, _CHUNK_ROWS)
-        text = part.write_csv(include_header=not start, datetime_format="%Y-%m-%dT%H:%M:%S%.f")
-        out.write(text.encode())
+    for start in range(0, max([1, *map(len, columns.values())]), _CHUNK_ROWS):
+        cells = (_cells(values[start : start + _CHUNK_ROWS]) for values in columns.values())
+        part = pl.DataFrame(dict(zip(names, cells, strict=True)))
+        part.write_csv(text := BytesIO(), include_header=not start, datetime_format=_ISO_8601)
+        out.write(text.getbuffer())
 
 
 def escape(text: str) -> str:
@@ -53,11 +53,11 @@ def _cells(values: Cells) -> pl.Series:
         )
     if cells.dtype.is_float():
         return cells.fill_nan(None)
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-    return _escaped(cells).replace("", None) if cells.dtype == pl.String else cells
-
-
-def _escaped(texts: pl.Series) -> pl.Series:
-    risky = (texts.str.contains(_FORMULA) & ~texts.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + texts).zip_with(risky, texts) if risky.any() else texts
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return cells
+    distinct = cells.unique().cast(pl.String)
+    risky = distinct.str.contains(_FORMULA) & ~distinct.str.contains(_NUMBER)
+    changed = distinct.filter(risky | (distinct == ""))
+    if changed.is_empty():
+        return cells
+    return cells.cast(pl.String).replace(changed, ("'" + changed).replace("'", None))

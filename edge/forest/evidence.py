@@ -1,5 +1,6 @@
 """Names the few columns behind a verdict."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,8 @@ class Explainer:
         behind_inputs = self._sources[list(spec.forest_inputs)]
         self._used = np.array(sorted(set(behind_inputs.tolist())), np.intp)
         # One probe for each column in use, and a last one that changes nothing.
-        self._probes = np.append(self._used, -1)[:, None] == behind_inputs
+        one = np.append(self._used, -1)[:, None] == behind_inputs
+        self._probes = np.vstack([one, ~one])  # where the healthy value stands in
 
     def explain(
         self, rows: Rows, graded: Graded, scores: Scores | None, row: int, given: Sequence[object]
@@ -74,11 +76,9 @@ class Explainer:
         model = self._model
         assert model.forest is not None
         row = model.forest_inputs(features)
-        probes = [
-            np.where(self._probes, a, b) for a, b in ((self._healthy, row), (row, self._healthy))
-        ]
+        probes = np.where(self._probes, self._healthy, row)
         saving = model.decision_costs[:, 0] - model.decision_costs[:, predicted]
-        without, alone = (model.forest.votes(np.vstack(probes)) @ saving).reshape(2, -1)
+        without, alone = (model.forest.votes(probes) @ saving).reshape(2, -1)
         effect = (without[-1] - without + alone - alone[-1])[:-1]
         return list(self._used[_leading(effect)].tolist())
 
@@ -87,7 +87,11 @@ class Explainer:
         familiarity, features = self._model.judge.familiarity, rows.features[row, None]
         if scores and graded.novelty[row] <= rows.changes.grade[row]:
             sizes = scores.urgency[row] if rows.changes.grade[row] else scores.now[row] ** 2
-            return [self._judged[at] for at in _leading(sizes.max(axis=0))] if sizes.size else []
+            return (
+                [self._judged[at] for at in _leading(np.maximum.reduce(sizes))]
+                if sizes.size
+                else []
+            )
         label = familiarity.distances(features).argmin() if graded.novelty[row] else 0
         offsets = standard_scores(features, familiarity.centre[label], familiarity.scale[label])
         return _leading(np.bincount(self._sources, offsets[0] ** 2))
@@ -96,15 +100,12 @@ class Explainer:
         self, at: int, why: Reason, rows: Rows, scores: Scores | None, row: int, given: object
     ) -> ColumnEvidence:
         spec, raw = self._model.spec, rows.raw[row, at]
-        column, expected = spec.columns[at], None
+        column, expected, level, trend = spec.columns[at], None, None, None
         if scores and at in self._judged:
-            expected = float(f"{raw - scores.residuals[row, 0, self._judged.index(at)]:.5g}")
-        rolled = (
-            rows.features[row, np.flatnonzero(self._sources == at)[1:]]
-            if at in spec.rolling
-            else ()
-        )
-        level, trend = [*map(_plain, rolled)] or (None, None)
+            residual = scores.residuals.item(row, 0, self._judged.index(at))
+            expected = float(f"{float(raw) - residual:.5g}")
+        if at in spec.rolling:
+            level, trend = map(_plain, rows.features[row, np.flatnonzero(self._sources == at)[1:]])
         return ColumnEvidence(
             name=column.name,
             value=shown_value(column, raw, given),
@@ -117,17 +118,18 @@ class Explainer:
 
 
 def shown_value(column: InputColumn, raw: np.float32, given: object) -> float | str | None:
-    if column.levels is None or np.isnan(raw):
+    if column.levels is None or math.isnan(raw):
         return _plain(raw)
     new = str(given)[:_MOST_TEXT].encode(errors="replace").decode()
     return column.levels[int(raw)] if raw >= 0 else new
 
 
 def _leading(effect: NDArray[Any]) -> list[int]:
-    first, *others = np.argsort(-effect, kind="stable")[:MOST_COLUMNS].tolist()
-    return [first, *(at for at in others if effect[at] > _MINOR_SHARE * abs(effect[first]))]
+    first, *others = (-effect).argsort(kind="stable")[:MOST_COLUMNS].tolist()
+    least = _MINOR_SHARE * abs(effect[first])
+    return [first, *(at for at in others if effect[at] > least)]
 
 
 def _plain(value: np.float32) -> float | None:
     """The shortest decimal that is this float32."""
-    return float(str(value)) if np.isfinite(value) else None
+    return float(str(value)) if math.isfinite(value) else None

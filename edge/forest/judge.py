@@ -1,5 +1,6 @@
 """All that a row's verdict rests on but the forest, so that training can run it uncompiled."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -92,8 +93,8 @@ class Judge:
         if len(self.classes.names) == 1:
             predicted = np.where(unfamiliar, NO_CLASS, predicted)
         distance = np.maximum(distance, changes.distance)
-        if some(gaps := np.isnan(rows.raw)):
-            empty = gaps.all(axis=1)
+        if math.isnan(np.minimum.reduce(rows.raw, axis=None, initial=0)):
+            empty = (gaps := np.isnan(rows.raw)).all(axis=1)
             quality[(gaps & self._required).any(axis=1) | empty] = _SENSOR_FAULT
             predicted, distance[empty] = np.where(empty, NO_CLASS, predicted), np.nan
         grade = np.maximum(changes.grade, novelty)

@@ -51,7 +51,7 @@ class ForestModel:
         self.decision_costs = np.array(spec.decision_costs)
         self._inputs = np.array(spec.forest_inputs, np.intp)
         is_category = [spec.columns[at].levels is not None for at in spec.sources]
-        self._new_level = np.where(is_category, NEW_LEVEL, np.nan)[self._inputs]
+        self._new_level = np.where(is_category, NEW_LEVEL, np.nan)[self._inputs].astype("f4")
 
     def stream(self, machine: str | None = None) -> ForestStream:
         return ForestStream(self, machine)
@@ -62,7 +62,7 @@ class ForestModel:
         tracked = cache(partial(track_table, judge.expectation, spec, table))
         inputs = tracked()[0] if spec.given else raw
         features = with_histories(inputs, table.sequences, spec.rolling, spec.history)
-        with ThreadPoolExecutor(max((os.cpu_count() or 1) - 1, 1)) as pool:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             parts = np.array_split(features, 1 + features.size // _CHUNK_VALUES)
             classified = pool.map(self.classify, parts)
             rows, distance = Rows(raw, features, tracked()[1]), judge.distances(features)
@@ -71,7 +71,7 @@ class ForestModel:
 
     def forest_inputs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(n, inputs). To the forest, a new category is a gap."""
-        inputs = features[:, self._inputs]
+        inputs = features.T.take(self._inputs, axis=0).T
         inputs[inputs == self._new_level] = np.nan
         return inputs
 

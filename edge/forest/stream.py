@@ -52,7 +52,8 @@ class ForestStream:
         model, spec, judge = self.model, self.model.spec, self.model.judge
         inputs, scores = raw, None
         if judge.expectation:
-            elapsed_s = np.maximum(at - np.concatenate([[self._at], at[:-1]]), 0)
+            before = np.concatenate([[self._at], at[:-1]]) if len(at) > 1 else self._at
+            elapsed_s = np.maximum(at - before, 0)
             steps = (
                 elapsed_s / spec.pace_s if spec.pace_s else np.where(elapsed_s < np.inf, 1, np.inf)
             )

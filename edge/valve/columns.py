@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from operator import call
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,14 +97,19 @@ class Columns:
         self.by_key = {key: columns[at] for key, at in self.places.items()}
         self.required = np.array([not column.optional for column in columns])
         self._encoders = tuple(encoder(column.levels) for column in columns)
+        self._last_picked: tuple[tuple[str, ...] | None, list[int]] = None, []
         low, high = np.array([column.seen for column in columns]).T
         every = np.array(SENTINELS, np.float32)[:, None]
         self._sentinels = np.where((every < low) | (every > high), every, np.float32("nan"))
 
     def pick(self, values: Mapping[str, object]) -> list[object]:
         """A row's values in the order of `names`, with None for those that it lacks."""
-        found = {self.places.get(fold(name)): value for name, value in values.items()}
-        return [found.get(at) for at in range(len(self.names))]
+        keys, picks = self._last_picked
+        if keys != (own := tuple(values)):  # a source sends the same names each time
+            found = {self.places.get(fold(name)): at for at, name in enumerate(own)}
+            picks = [found.get(at, -1) for at in range(len(self.names))]
+            self._last_picked = own, picks
+        return list(map([*values.values(), None].__getitem__, picks))
 
     def lacking(self, names: Iterable[str]) -> list[str]:
         """The columns that it needs and that are not among `names`."""
@@ -113,8 +119,7 @@ class Columns:
 
     def encode(self, values: Iterable[object]) -> NDArray[np.float32]:
         """The raw row (columns,) of values in the order of `names`."""
-        pairs = zip(self._encoders, values, strict=True)
-        return np.array([encode(value) for encode, value in pairs], np.float32)
+        return np.fromiter(map(call, self._encoders, values), np.float32, len(self.names))
 
     def blank_sentinels(self, raw: NDArray[np.float32]) -> None:
         """Make gaps of the sentinels in `raw` (..., columns) outside the training range."""

@@ -47,4 +47,10 @@ def encoder(levels: Sequence[str] | None) -> Callable[[object], float]:
     if levels is None:
         return encode_number
     codes = {level_key(level): float(code) for code, level in enumerate(levels)} | {None: math.nan}
-    return lambda value: codes.get(level_key(value), NEW_LEVEL)
+    as_spelled = {level: codes[level_key(level)] for level in levels}
+
+    def encode(value: object) -> float:
+        code = as_spelled.get(value) if isinstance(value, str) else None
+        return codes.get(level_key(value), NEW_LEVEL) if code is None else code
+
+    return encode

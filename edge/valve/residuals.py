@@ -178,11 +178,18 @@ class ResidualTracker:
 
 def in_sequence(table: RowTable, pace_s: float | None) -> tuple[NDArray[np.intp], Doubles]:
     """The rows by sequence and time, and the paces from each one's predecessor."""
-    timed = pace_s and not np.isnan(table.times_s).any()
-    order = np.lexsort((table.times_s, table.sequences) if timed else (table.sequences,))
-    steps = np.nan_to_num(np.diff(table.times_s[order], prepend=np.nan) / (pace_s or np.nan), nan=1)
-    # Rows at one instant are of different machines.
-    steps[(steps <= 0) | (np.diff(table.sequences[order], prepend=-1) != 0)] = np.inf
+    sequences, times_s = table.sequences, table.times_s
+    if pace_s and not np.isnan(times_s).any() and (times_s[1:] < times_s[:-1]).any():
+        order = np.lexsort((times_s, sequences))
+    else:  # narrow numbers are sorted in one pass
+        narrow = np.min_scalar_type(sequences.max(initial=0))
+        order = np.argsort(sequences.astype(narrow), kind="stable")
+    steps = np.diff(times_s[order], prepend=np.nan)
+    steps /= pace_s or np.nan
+    steps[np.isnan(steps)] = 1
+    steps[steps <= 0] = np.inf  # rows at one instant are of different machines
+    counts = np.bincount(sequences)
+    steps[(counts.cumsum() - counts)[counts > 0]] = np.inf
     return order, steps
 
 

@@ -14,7 +14,7 @@ from edge.domain.decision import Verdicts
 from edge.domain.messages import Alarm, Diagnosis, Journaled
 from edge.domain.summaries import HOUR_S, Summaries
 from edge.errors import ValvewatchError
-from edge.valve.lag import Doubles
+from edge.valve.arrays import Doubles
 from trainer.field import history
 from trainer.field.folder import AssetFolder, FieldFolder, Pulled
 from trainer.field.hours import add_hours

@@ -16,7 +16,7 @@ from edge.domain.observations import Row
 from edge.domain.summaries import VALUE
 from edge.engine.rows import PACE_ROWS, RowInput
 from edge.engine.summaries import Summariser, levels_of
-from edge.valve.lag import Doubles
+from edge.valve.arrays import Doubles
 from edge.valve.model import BlockStream, JudgedBlock, RowModel, RowObservation
 from trainer.replay.driver import Driver, Listeners
 from trainer.replay.folder import AssetWriter

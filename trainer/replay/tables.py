@@ -13,8 +13,8 @@ from edge.basics.names import fold
 from edge.config.asset import AssetConfig
 from edge.engine.feeds import PACES_TO_STALE
 from edge.errors import ValvewatchError
+from edge.valve.arrays import Doubles
 from edge.valve.encoding import SENTINELS
-from edge.valve.lag import Doubles
 from edge.valve.model import RowModel
 from trainer.progress import say
 from trainer.readers import Column, ReadOptions, Table, read_parts, read_table
