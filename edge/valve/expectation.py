@@ -72,13 +72,15 @@ class Expectation:
             return np.asarray(residuals[:, None])
         return side_by_side(against_others(residuals, self.precision)[:, None], residuals[:, None])
 
-    def room(self, factors: Doubles, terms: Doubles) -> Doubles:
-        """(n, 1, m) from the expected value to that at the end of the learned ranges.
+    def room(self, factors: Doubles, terms: Doubles) -> tuple[Doubles, Doubles]:
+        """(n, 1, m) from the expected value to two others, which may be as true beyond the ranges.
 
-        A fan or a bypass may hold a column there, so any value between the two is healthy.
+        A fan or a bypass may hold a column at its value at their end. Or it goes on at its mean
+        slope, without the squares: a fitted curve's slope is least sure at its ends.
         """
-        held = self.terms.steady(clipped(factors, -1, 1))
-        return product(held - terms[:, 0], np.add.reduce(self.coefficients))[:, None]
+        back = self.terms.steady(clipped(factors, -1, 1)) - terms[:, 0]
+        steady, (a, b) = np.add.reduce(self.coefficients), self.terms.pairs
+        return product(back, steady)[:, None], product(back, steady * (a == b)[:, None])[:, None]
 
     def ranges_away(self, factors: Doubles) -> Doubles:
         """(n, factors) from the nearest learned value; NaN for a gap."""

@@ -131,9 +131,11 @@ class ResidualTracker:
         away = model.ranges_away(factors)
         trust: Doubles | float = 1.0
         if some(np.abs(factors) > 1):
-            room = model.room(factors, terms)
-            residuals -= clipped(residuals, np.minimum(room, 0), np.maximum(room, 0))
-            trust = np.maximum((residuals * room > 0) * _TRUST_IN_LEARNED, 1)
+            held, straight = model.room(factors, terms)
+            low, high = np.minimum(held, straight), np.maximum(held, straight)
+            allowed = clipped(residuals, np.minimum(low, 0), np.maximum(high, 0))
+            residuals -= allowed
+            trust = np.maximum(((allowed == held) & (residuals * held > 0)) * _TRUST_IN_LEARNED, 1)
         if some(too_far := away > UNLEARNED_RANGES):
             far = too_far.any(axis=1)
             unlearned[far] = model.terms.columns[np.fmax(away[far], 0).argmax(axis=1)]

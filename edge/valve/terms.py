@@ -40,12 +40,12 @@ class Terms:
         x[:-1], x[-1] = factors.T, 1
         x[np.isnan(x)] = 0
         if not some(np.abs(factors) > self.curves_to):
-            return (x.take(a, axis=0) * x.take(b, axis=0)).T
+            return np.asarray(x.take(a, axis=0) * x.take(b, axis=0)).T
         # The tangent plane of x_a x_b at the nearest point within the ranges.
         edge = x.copy()
         edge[:-1] = clipped(x[:-1].T, -self.curves_to, self.curves_to).T
         x_a, x_b, edge_a, edge_b = (own.take(at, axis=0) for own in (x, edge) for at in (a, b))
-        return (edge_a * (x_b - edge_b) + x_a * edge_b).T
+        return np.asarray(edge_a * (x_b - edge_b) + x_a * edge_b).T
 
 
 class LaggedTerms:
