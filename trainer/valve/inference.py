@@ -1,6 +1,6 @@
 """Runs a compiled valve model over a table, with the gateway's own code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +17,11 @@ from trainer.readers import Column, Table
 
 def raw_rows(model: RowModel, table: Table) -> NDArray[np.float32]:
     """(rows, the model's columns)"""
-    spec = model.spec
-    raw = np.empty((table.rows, len(spec.columns)), np.float32, "F")
-    for at, column in enumerate(spec.columns):
-        if column.optional and table.find(column.name) is None:
-            raw[:, at] = np.nan
-        else:
-            raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
+    columns = model.spec.columns
+    table = with_empty_columns(table, [column.name for column in columns if column.optional])
+    raw = np.empty((table.rows, len(columns)), np.float32, "F")
+    for at, column in enumerate(columns):
+        raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
     model.columns.blank_sentinels(raw)
     return raw
 
@@ -37,6 +35,13 @@ def diagnose_table(model: RowModel, table: Table) -> Verdicts:
     machines, names = machines_of(table, spec.group)
     rows = RowTable(raw[order], machines[order] + 1, unix_s(times)[order], machines[order], names)
     return replace(model.judge_table(rows).take(order), time=times)
+
+
+def with_empty_columns(table: Table, names: Iterable[str]) -> Table:
+    """With one for each of `names` that it lacks."""
+    lacking = (name for name in names if table.find(name) is None)
+    empty = [Column(name, None, "number", np.full(table.rows, np.nan)) for name in lacking]
+    return replace(table, columns=(*table.columns, *empty))
 
 
 def matching(table: Table, name: str, unit: str | None) -> Column:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from codegen.modeldir import file_digest
+from codegen.modeldir import SPEC_FILE, file_digest, read_record
 from edge.bundles.bundle import MAX_UNPACKED_BYTES
 from edge.domain.decision import Classes
 from edge.errors import ValvewatchError
+from edge.forest.spec import ForestSpec
 from trainer.classes import resolve_classes
 from trainer.progress import say
 from trainer.readers import Entry, ReadOptions, read_manifest, read_table
@@ -24,6 +25,7 @@ from trainer.valve.dataset import (
     without,
 )
 from trainer.valve.fitting import FEWEST_ROWS, fit_model
+from trainer.valve.inference import with_empty_columns
 from trainer.valve.leakage import Unused
 from trainer.valve.options import ValveOptions
 from trainer.valve.results import ValveResult
@@ -68,7 +70,9 @@ def fit(entries: Sequence[Entry], options: ValveOptions) -> Fitted:
 
 
 def refit(parent: Parent, entries: Sequence[Entry], options: ValveOptions) -> Fitted:
-    sources = [_read(entry, _event_group(entry), options.reading) for entry in entries]
+    columns = read_record(parent.model_dir / SPEC_FILE, ForestSpec).columns
+    optional = [column.name for column in columns if column.optional]
+    sources = [_read(entry, _event_group(entry), options.reading, optional) for entry in entries]
     data = without(Dataset.load(parent.model_dir), parent.forget)
     data = appended(data, sources, options, parent.classes)
     return _fit(*with_classes_in_use(data, parent.classes), options)
@@ -104,7 +108,8 @@ def _gathered(entries: Sequence[Entry], options: ValveOptions) -> tuple[Dataset,
         # A file with one label is one observation of that state, however many rows it has.
         alone = entry.label is not None and options.group is None
         group = entry.group or (f"{entry.file.name} #{len(sources) + 1}" if alone else None)
-        sources.append(_read(entry, _event_group(entry) if entry.reason else group, reading))
+        group = _event_group(entry) if entry.reason else group
+        sources.append(_read(entry, group, reading, options.optional if sources else ()))
     if (rows := sum(source.table.rows for source in sources)) < FEWEST_ROWS:
         raise ValvewatchError(
             f"{entries[0].file}: training needs at least {FEWEST_ROWS} rows, and there are "
@@ -117,12 +122,14 @@ def _gathered(entries: Sequence[Entry], options: ValveOptions) -> tuple[Dataset,
     return gather(sources, options, classes), classes
 
 
-def _read(entry: Entry, group: str | None, reading: ReadOptions) -> LabelledTable:
+def _read(
+    entry: Entry, group: str | None, reading: ReadOptions, optional: Sequence[str]
+) -> LabelledTable:
     if entry.scale:
         raise ValvewatchError(
             f"{entry.file}: a scale is for recordings; leave it blank for a table"
         )
-    table = read_table(entry.file, reading)
+    table = with_empty_columns(read_table(entry.file, reading), optional)
     for note in table.notes():
         say(note)
     return LabelledTable(table, file_digest(entry.file), entry.label, group)

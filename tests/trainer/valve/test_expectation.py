@@ -185,6 +185,38 @@ def test_a_far_load_is_unlearned_masks_no_large_rise_and_can_be_learned(rng, tmp
     assert (judged(model, plant(rng, [0.32] * 50, hotter=5)).severity >= 2).all()
 
 
+def test_a_bend_at_the_end_of_the_range_is_not_trusted_beyond_it(rng, tmp_path, judged):
+    def rows(ambient_c, bend, hotter=0):
+        heat = ambient_c - bend * (ambient_c - 15) ** 2 + hotter
+        return plant(rng, rng.uniform(0.3, 1, len(heat)), heat, ambient_c=ambient_c)
+
+    model = trained(tmp_path, rows(rng.uniform(10, 20, 600), 0.1), given=["load", "ambient_c"])
+    summer_c = rng.uniform(25, 28, 100)
+    assert not judged(model, rows(summer_c, 0, -2.5)).severity.any()
+    assert (judged(model, rows(summer_c, 0, 5)).severity >= 2).all()
+
+
+def test_an_optional_column_may_be_absent_from_later_tables_and_captures(rng, tmp_path, judged):
+    def saved(name, table):
+        table.write_csv(tmp_path / name)
+        return tmp_path / name
+
+    def rows(count):
+        return plant(rng, rng.uniform(0.3, 1, count), door=rng.choice(["open", "shut"], count))
+
+    options = ValveOptions(classes=ClassOptions(baseline=True), optional=["door"])
+    tables = [
+        saved("a.csv", rows(200).with_columns(flow=pl.when(pl.col("load") > 0.5).then("flow")))
+    ]
+    train_valve([*tables, saved("b.csv", rows(50).drop("door"))], tmp_path / "m", options)
+    capture = Entry(saved("c.csv", rows(30).drop("door", "flow")), "normal")
+    assert extend(tmp_path / "m", [capture], tmp_path / "more").class_rows == {"normal": 280}
+    with pytest.raises(ValvewatchError, match="no column 'load'"):
+        extend(
+            tmp_path / "m", [Entry(saved("d.csv", rows(9).drop("load")), "normal")], tmp_path / "x"
+        )
+
+
 def test_a_given_category_shifts_what_is_expected_and_a_new_one_is_unlearned(rng, tmp_path, judged):
     def rows(modes, hotter=0):
         one = np.equal(modes, "one pump")
@@ -237,7 +269,7 @@ def test_predict_prints_the_grade_and_the_time(spring, year, folder, tmp_path, v
 
 
 @given(st.integers(1, 70), st.integers(0, 99))
-def test_accumulating_in_blocks_equals_the_recurrence(n, seed):
+def test_accumulating_by_halves_equals_the_recurrence(n, seed):
     kept, added = np.random.default_rng(seed).uniform(size=(2, n, 3))
     found, last = accumulate(kept[:, :1], added, 2.0), 2.0
     for row in range(n):
