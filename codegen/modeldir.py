@@ -101,7 +101,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_assurance(model_dir: Path) -> Assurance:
     path = model_dir / METRICS_FILE
-    return Assurance.model_validate(json.loads(path.read_bytes()) if path.exists() else {})
+    return read_record(path, Assurance) if path.exists() else Assurance()
 
 
 def read_recipe(model_dir: Path) -> Recipe:

@@ -73,9 +73,9 @@ def train_valve(
 @seed_option
 def simulate_valve(out: Path, rows: int, year: bool, seed: int) -> None:
     """Write synthetic valve records: 39 quantities, and four states in the column `state`."""
-    from trainer.valve import seasons, simulator
-
     if year:
+        from trainer.valve import seasons
+
         seasons.write_year(seasons.year_table(seed), out)
         click.echo(
             f"Wrote a synthetic year to {out}. From {seasons.FAULTS_FROM:%Y-%m-%d}, "
@@ -83,6 +83,8 @@ def simulate_valve(out: Path, rows: int, year: bool, seed: int) -> None:
             f"earlier rows with --baseline --group valve --given {','.join(seasons.GIVEN)}"
         )
         return
+    from trainer.valve import simulator
+
     simulator.simulate_valve(out, seed, rows)
     order = ",".join(simulator.STATES)
     click.echo(f"Wrote {rows:,} synthetic rows to {out}; train with --label state --order {order}")
