@@ -1,5 +1,6 @@
 """Compiles the walker and a forest's tables with ziglang, for any target from any workstation."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -35,7 +36,13 @@ def targets() -> dict[str, Target]:
 
 def table_source(trees: Trees, n_features: int) -> str:
     """The text of `vw_tables.h`."""
-    return TableInterpreter(n_features).interpret(ForestAssembler(trees).assemble())
+    collects = gc.isenabled()
+    gc.disable()  # the syntax tree has no cycles, and searching it for them doubles the time
+    try:
+        return TableInterpreter(n_features).interpret(ForestAssembler(trees).assemble())
+    finally:
+        if collects:
+            gc.enable()
 
 
 def compile_library(tables: str, target: Target) -> bytes:

@@ -115,10 +115,10 @@ class Interpreter:
             cells, written = pl.concat(texts), lines.gather(at)
             parsed, unit = parse_numbers(cells, written, self.notation)
             values[at] = parsed.to_numpy()
-            unparsed = _unparsed(cells, parsed, gaps)
-            if unparsed.any() and not is_measurement(values, cells.filter(unparsed).n_unique()):
-                return None
-            remarks += _lost(unparsed, cells, written, "no number")
+            if parsed.has_nulls() and (unparsed := _unparsed(cells, parsed, gaps)).any():
+                if not is_measurement(values, cells.filter(unparsed).n_unique()):
+                    return None
+                remarks += _lost(unparsed, cells, written, "no number")
         if (infinite := np.isinf(values)).any():
             remarks += _lost(pl.Series(infinite), pl.Series(values), lines, "an infinite value")
             values[infinite] = np.nan

@@ -1,5 +1,6 @@
 """Numbers as locales and spreadsheets write them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ def _grammar(decimal: str, thousands: str) -> str:
 _GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}
 _EITHER = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"  # 1,234 or 1.234
 _WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,].{0,11})$"
+_FEW_CELLS = 1000
 _OTHER = {".": ",", ",": "."}
 
 
@@ -53,6 +55,8 @@ def parse_numbers(
     if plain.null_count() > cells.null_count():
         cells, unit = _tidied(cells)
         plain = cells.cast(pl.Float64, strict=False)
+    if not (notation.chosen == "," or plain.has_nulls() or _may_be_thousands(cells)):
+        return plain, unit
     mark = _decimal_mark(cells, lines, notation)
     if mark == "." and plain.null_count() == cells.null_count():
         return plain, unit
@@ -62,6 +66,11 @@ def parse_numbers(
         other = _read_with(cells.gather(rest), _OTHER[mark]).fill_null(plain.gather(rest))
         values = values.scatter(rest, other)
     return values, unit
+
+
+def _may_be_thousands(cells: pl.Series) -> bool:
+    """For a few cells, Python is done before polars has begun."""
+    return len(cells) > _FEW_CELLS or any(map(re.compile(_EITHER).match, cells.to_list()))
 
 
 def _tidied(cells: pl.Series) -> tuple[pl.Series, str | None]:

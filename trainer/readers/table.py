@@ -21,6 +21,8 @@ from trainer.readers.log import ReadLog, within
 from trainer.readers.numbers import Notation
 from trainer.readers.options import AUTOMATIC, ReadOptions
 
+_ROWS_A_THREAD = 20_000  # with fewer, threads mostly wait for the interpreter
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -164,7 +166,9 @@ def _columns(grid: Grid, log: ReadLog) -> list[Column]:
             values[column] = taken
         return column if heading.name or not column.is_empty else None
 
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
+    with ThreadPoolExecutor(
+        min(pl.thread_pool_size(), 4, 1 + len(lines) // _ROWS_A_THREAD)
+    ) as pool:
         columns = join_stamps(list(filter(None, pool.map(interpret, count(), grid.headings))))
     if not columns:
         raise ValvewatchError("has no values; check the export")
