@@ -11,7 +11,7 @@ import polars as pl
 from benchmarks.measure import best_seconds, print_table, run_command
 from trainer.readers import read_table
 
-ROWS = 1_000_000
+ROWS, SEED = 1_000_000, 1901
 READ_TABLE = "readers.read_table(sys.argv[1])"
 READ_BLOCKS = "for _ in readers.read_recording(sys.argv[1]).blocks(): pass"
 TIMED = """
@@ -25,7 +25,7 @@ print(time.perf_counter() - start)
 
 def scada(rows: int) -> pl.DataFrame:
     """A time stamp, ten readings and a label."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     return pl.DataFrame(
         {
             "time": np.datetime64("2024-01-01", "ms") + 1000 * np.arange(rows),
@@ -43,7 +43,7 @@ def write_clean(path: Path, rows: int) -> Path:
 def write_messy(path: Path, rows: int) -> Path:
     """Latin-1, titles, semicolons, decimal commas, dotted dates, sentinels, CRLF and a footer."""
     frame = scada(rows)
-    gaps = pl.Series(np.random.default_rng(1).random(rows) < 0.001)
+    gaps = pl.Series(np.random.default_rng(SEED + 1).random(rows) < 0.001)
     frame = frame.with_columns(frame.to_series(3).set(gaps, None))
     body = frame.write_csv(
         separator=";",
@@ -57,10 +57,25 @@ def write_messy(path: Path, rows: int) -> Path:
 
 
 def write_recording(path: Path, rows: int) -> Path:
-    signals = np.random.default_rng(0).normal(size=(4, rows))
+    signals = np.random.default_rng(SEED).normal(size=(4, rows))
     columns = {f"ch {i} [g]": signal for i, signal in enumerate(signals)}
     pl.DataFrame({"time": np.arange(rows) / 2000, **columns}).write_csv(path, float_precision=5)
     return path
+
+
+def read_messy(path: Path) -> pd.DataFrame:
+    return pd.read_csv(
+        path,
+        encoding="cp1252",
+        sep=";",
+        decimal=",",
+        skiprows=3,
+        nrows=ROWS,
+        na_values="Bad",
+        parse_dates=["time"],
+        date_format="%d.%m.%Y %H:%M:%S",
+        dtype={"state": "category"},
+    )
 
 
 def against_pandas(folder: Path) -> None:
@@ -71,13 +86,14 @@ def against_pandas(folder: Path) -> None:
         f"pandas {pd.__version__} `read_csv`, clean file": lambda: pd.read_csv(clean),
         "the same, told to parse times and categories": lambda: pd.read_csv(clean, **typed),
         "`read_table`, clean file": lambda: read_table(clean),
+        "pandas, messy file, told its whole form": lambda: read_messy(messy),
         "`read_table`, messy file": lambda: read_table(messy),
     }
     seconds = [best_seconds(job) for job in jobs.values()]
     print_table(
         f"Reading {ROWS:,} rows of 12 columns ({clean.stat().st_size / 1e6:.0f} MB)",
-        ["Reader", "Seconds", "Times as fast as pandas"],
-        [(name, s, seconds[0] / s) for name, s in zip(jobs, seconds, strict=True)],
+        ["Reader", "Seconds", "Times as fast as pandas with times and categories"],
+        [(name, s, seconds[1] / s) for name, s in zip(jobs, seconds, strict=True)],
     )
 
 

@@ -1,6 +1,6 @@
 """A healthy-only valve model through the seasons, by `train`, `build`, `predict` and `replay`.
 
-python -m benchmarks.valve_baseline [--data DIR] [--seeds 3]
+python -m benchmarks.valve_baseline [--data DIR] [--seeds 5]
 """
 
 import argparse
@@ -17,9 +17,9 @@ from sklearn.linear_model import HuberRegressor
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measure import VALVEWATCH, print_table, run_command
+from benchmarks.valve_tables import FIRST_SEED
 from trainer.valve.seasons import DRIFTING, FAULTS_FROM, FOULING, GIVEN, year_table
 
-FIRST_SEED = 100  # the lower ones served in development
 SUMMER = datetime(2025, 6, 1)
 EDP_GIVEN = ("Grd_Prod_Pwr_Avg", "Amb_Temp_Avg")
 EDP_COLUMNS = (
@@ -27,6 +27,7 @@ EDP_COLUMNS = (
     *("Grd_InverterPhase1_Temp_Avg", "Cont_VCP_ChokcoilTemp_Avg", "Cont_VCP_WtrTemp_Avg"),
     "Grd_Busbar_Temp_Avg",
 )
+IS_SOUND = pl.col("unit").is_in(["T06", "T11"])
 PEER_ROWS = 3  # in a row make a peer's alarm, which clears after as many without
 
 
@@ -71,7 +72,9 @@ def regression(train, test, given):
 
 
 def isolation_forest(train, test, given):
-    forest = IsolationForest(contamination=0.01, random_state=0).fit(train.drop("time", "unit"))
+    forest = IsolationForest(contamination=0.01, random_state=FIRST_SEED).fit(
+        train.drop("time", "unit")
+    )
     return forest.predict(test.drop("time", "unit")) < 0, np.full(len(test), "")
 
 
@@ -103,18 +106,36 @@ def methods(folder, train, test, given):
         yield name, flagged, peer_alarms(test, flagged, where)
 
 
-def edp(data, folder):
+def edp_days(data):
     days = pl.read_csv(data / "edp-scada/daily.csv", try_parse_dates=True)
     days = days.filter(pl.col("n_10min") > 100)
     days = days.select(*EDP_GIVEN, *EDP_COLUMNS, time="date", unit="Turbine_ID")
     is_early = pl.col("time") < date(2016, 5, 1)
-    train, test = days.filter(is_early), days.filter(~is_early)
-    sound = test["unit"].is_in(["T06", "T11"]).to_numpy()
+    return days.filter(is_early), days.filter(~is_early)
+
+
+def edp(data, folder):
+    train, test = edp_days(data)
+    sound = test.select(IS_SOUND).to_series().to_numpy()
     for name, flagged, raised in methods(folder, train, test, EDP_GIVEN):
         grave = raised.filter(pl.col("severity") != "low")
         hot = grave.filter(pl.col("detail").str.contains("Phase3"), asset="T07")["time"].min()
         false = grave["asset"].is_in(["T06", "T11"]).sum()
         yield name, f"{flagged[sound].mean():.1%}", false, f"{hot:%Y-%m-%d}" if hot else "never"
+
+
+def edp_with_less(data, folder):
+    """The share of T06's and T11's later days that are not normal."""
+    train, test = edp_days(data)
+    for name, options in (("Power and ambient", ["--given", ",".join(EDP_GIVEN)]), ("Nothing", [])):
+        shares = []
+        for units in (["T06"], ["T11"], train["unit"].unique().to_list()):
+            own = pl.col("unit").is_in(units)
+            chain = Chain(folder, train.filter(own), *options)
+            shares.append(
+                (chain("predict", test.filter(own, IS_SOUND))["state"] != "normal").mean()
+            )
+        yield name, *(f"{share:.1%}" for share in shares)
 
 
 def years(seeds):
@@ -157,12 +178,14 @@ def hot_at_part_load(seeds, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if given.data:
             header = "", "T06 and T11: days not normal", "Medium alarms", "T07's phase 3, medium"
             print_table("edp-scada", header, edp(given.data, folder))
+            header = "Given", "T06 alone", "T11 alone", "All four"
+            print_table("edp-scada, days not normal", header, edp_with_less(given.data, folder))
         header = "", "Fouling: any alarm", "Medium", "Drift: any alarm", "Medium", "False, medium"
         print_table("A synthetic year, in days", header, slow_faults(given.seeds, folder))
         header = "", "Healthy rows normal", "Hot rows normal"

@@ -9,6 +9,7 @@ import argparse
 import io
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +20,18 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from benchmarks.measure import print_table
-from benchmarks.valve_tables import GROUP, LABEL, TASKS, frame
+from benchmarks.valve_tables import FIRST_SEED, GROUP, LABEL, TASKS, frame
 from edge.domain.decision import MISS_COST
 from trainer.cli.main import main as valvewatch
+from trainer.valve.hyperparameters import Hyperparameters
 
 COST_THRESHOLD = 1 / (1 + MISS_COST)
+TREES = Hyperparameters.n_estimators  # a low threshold needs as many as ours has
 PEERS = {
-    "Random forest": (RandomForestClassifier, COST_THRESHOLD),
-    "ExtraTrees": (ExtraTreesClassifier, COST_THRESHOLD),
-    "LightGBM": (lambda **seed: LGBMClassifier(n_jobs=1, verbose=-1, **seed), COST_THRESHOLD),
-    "Balanced forest": (BalancedRandomForestClassifier, 0.5),
+    "Random forest": (partial(RandomForestClassifier, TREES), COST_THRESHOLD),
+    "ExtraTrees": (partial(ExtraTreesClassifier, TREES), COST_THRESHOLD),
+    "LightGBM": (partial(LGBMClassifier, n_jobs=1, verbose=-1), COST_THRESHOLD),
+    "Balanced forest": (partial(BalancedRandomForestClassifier, TREES), 0.5),
 }
 SKAB_TRAINING_ROWS = 400
 SKAB_HISTORIES = (10, 30, 60)
@@ -136,6 +139,7 @@ def main():
     parser.add_argument("--all-classes", action="store_true", help="train ours on each named fault")
     given = parser.parse_args()
     names = [name for name in given.tables if name in TASKS]
+    seeds = range(FIRST_SEED, FIRST_SEED + given.seeds)
     with tempfile.TemporaryDirectory() as folder:
         if names:
             print_table(
@@ -148,7 +152,7 @@ def main():
                     "Against random forest",
                     "Unfamiliar",
                 ),
-                costs(given.data, names, range(given.seeds), given.all_classes, Path(folder)),
+                costs(given.data, names, seeds, given.all_classes, Path(folder)),
             )
         if "skab" in given.tables:
             header = ("Baseline", "F1", "False alarms", "Missed")

@@ -16,6 +16,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks import valve_peers
 from benchmarks.measure import VALVEWATCH, best_seconds, print_table, run_command
+from benchmarks.valve_tables import FIRST_SEED
 from codegen.forest.toolchain import compile_library, table_source, targets
 from edge.domain.decision import default_costs
 from edge.forest.native import CompiledForest, this_platform
@@ -40,7 +41,7 @@ PEERS = {
 
 
 def valve_rows(count):
-    columns = simulated_columns(count, seed=0)
+    columns = simulated_columns(count, FIRST_SEED)
     inputs = [
         np.unique(values, return_inverse=True)[1] if values.dtype.kind == "U" else values
         for values in map(columns.get, INFORMATIVE)
@@ -53,7 +54,7 @@ def gaussian_rows(count):
     """Continuous columns and overlapping classes, which make larger trees."""
     shares = np.array(PAPER_COUNTS) / PAPER_ROWS
     rows, labels = make_classification(
-        count, 19, n_informative=10, n_classes=4, weights=shares, random_state=0
+        count, 19, n_informative=10, n_classes=4, weights=shares, random_state=FIRST_SEED
     )
     return rows.astype(np.float32), labels
 
@@ -62,7 +63,7 @@ TABLES = {"simulated valves": valve_rows, "Gaussian clusters": gaussian_rows}
 
 
 def our_forest():
-    return CSERFClassifier(cost_matrix=default_costs(len(STATES)), random_state=0)
+    return CSERFClassifier(cost_matrix=default_costs(len(STATES)), random_state=FIRST_SEED)
 
 
 def fitting():
@@ -70,7 +71,7 @@ def fitting():
         for count, repeats in ((1000, 15), (100_000, 1)):
             rows, labels = make(count)
             ours = best_seconds(partial(our_forest().fit, rows, labels), repeats + 1)
-            peer = ExtraTreesClassifier(random_state=0)
+            peer = ExtraTreesClassifier(random_state=FIRST_SEED)
             theirs = best_seconds(partial(peer.fit, rows, labels), repeats)
             yield name, f"{count:,}", ours * 1e3, theirs * 1e3, f"{theirs / ours:.1f}x"
 
@@ -106,7 +107,9 @@ def inference(forest, rows, folder):
 def training(folder, counts):
     for count in counts:
         table, model = folder / f"{count}.csv", folder / f"model-{count}"
-        run_command(VALVEWATCH, "simulate", "valve", "--out", table, "--rows", count)
+        run_command(
+            VALVEWATCH, "simulate", "valve", "--out", table, "--rows", count, "--seed", FIRST_SEED
+        )
         options = "--label", LABEL_COLUMN, "--order", ",".join(STATES), "--out", model
         trained = run_command(VALVEWATCH, "train", "valve", table, *options)
         built = run_command(VALVEWATCH, "build", model, "--out", model.with_suffix(".vwb"))

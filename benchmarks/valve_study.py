@@ -19,7 +19,7 @@ import numpy as np
 from mealpy import BA, MFO, MVO, PSO, SSA, FloatVar
 
 from benchmarks.measure import print_table
-from benchmarks.valve_tables import GROUP, LABEL, TASKS
+from benchmarks.valve_tables import FIRST_SEED, GROUP, LABEL, TASKS
 from edge.domain.decision import cheapest
 from trainer.classes import ClassOptions, resolve_classes
 from trainer.folds import assign_folds
@@ -122,7 +122,7 @@ def trial(problem, seed, evaluations):
 
 def study(problem, trials, evaluations):
     results = defaultdict(list)
-    for seed in range(trials):
+    for seed in range(FIRST_SEED, FIRST_SEED + trials):
         for name, measures in trial(problem, seed, evaluations):
             results[name].append(measures)
     for name, measures in results.items():

@@ -11,6 +11,7 @@ from sklearn import datasets
 from trainer.readers import read_table
 from trainer.valve.simulator import LABEL_COLUMN, PAPER_ROWS, simulated_columns
 
+FIRST_SEED = 1901  # nothing was tuned on it, or on those above
 FOLDS = 5
 LABEL, GROUP = "state", "machine"
 
@@ -75,7 +76,7 @@ def hydraulic_leak(data: Path) -> Task:
 
 
 def simulated(_: Path) -> Task:
-    table = pl.DataFrame(simulated_columns(PAPER_ROWS, seed=0))
+    table = pl.DataFrame(simulated_columns(PAPER_ROWS, FIRST_SEED))
     labels = table[LABEL_COLUMN].to_numpy().astype(str)
     return Task(table.drop(LABEL_COLUMN), labels, np.arange(PAPER_ROWS) % FOLDS)
 
@@ -101,7 +102,7 @@ def digits(_: Path) -> Task:
 
 
 def _shuffled(rows: np.ndarray, faulty: np.ndarray) -> Task:
-    folds = np.random.default_rng(0).permutation(len(rows)) % FOLDS
+    folds = np.random.default_rng(FIRST_SEED).permutation(len(rows)) % FOLDS
     return Task(pl.from_numpy(rows, orient="row"), _named(faulty), folds)
 
 
