@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 from codegen.forest import toolchain
+from codegen.modeldir import read_assurance
+from edge.errors import ValvewatchError
 from trainer import CSERFClassifier, open_model
 
 
@@ -61,3 +63,11 @@ def test_a_damaged_model_directory_is_one_clear_error(valve, valvewatch, tmp_pat
     (model / name).write_bytes(content)
     said = valvewatch("build", model, "--out", tmp_path / "m.vwb", code=1).output
     assert name in said and "train again" in said and not (tmp_path / "m.vwb").exists()
+
+
+def test_damaged_metrics_are_named_too(tmp_path):
+    (tmp_path / "metrics.json").write_text('{"verdict": "Ready", "accuracy": NaN}')
+    assert read_assurance(tmp_path).verdict == "Ready"
+    (tmp_path / "metrics.json").write_text('{"verdict": "Rea')
+    with pytest.raises(ValvewatchError, match=r"metrics\.json is damaged"):
+        read_assurance(tmp_path)
