@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -32,7 +33,6 @@ _CAUSES = {
     "int": "must be a whole number",
     "bool": "must be true or false",
 }
-_DAY_S = 86400
 _OUT_OF_MEMORY = (
     "out of memory; close other programs, or use fewer rows, columns or recordings at a time"
 )
@@ -67,8 +67,8 @@ def _cause(problem: "ErrorDetails", is_duration: bool) -> str:
     def shown(bound: object) -> object:
         if not isinstance(bound, int | float):
             return bound
-        is_days = is_duration and bound and not bound % _DAY_S
-        return f"{bound / _DAY_S:g} days" if is_days else f"{bound:,.12g}"
+        days = bound / timedelta(days=1).total_seconds()
+        return f"{days:g} days" if is_duration and days and days.is_integer() else f"{bound:,.12g}"
 
     cause = _CAUSES.get(problem["type"]) or _CAUSES.get(problem["type"].partition("_")[0])
     if cause is None:

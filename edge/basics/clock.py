@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 from edge.errors import ValvewatchError
 
+DAY_S = 86400
 CLOCK_SLACK_S = 5.0  # a time stamp further ahead than this has no known age
-_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": DAY_S}
 
 
 @dataclass(frozen=True)

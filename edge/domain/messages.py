@@ -14,6 +14,7 @@ SCHEMA = 1
 
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
+SEVERITY_NAMES = ("normal", *SEVERITIES)  # by number, from 0
 AlarmKind = Literal["machine", "instrument"]
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -80,7 +81,7 @@ class ActiveAlarm(Located):
     @property
     def grade(self) -> int:
         """The severity as a number, from 1 for low."""
-        return SEVERITIES.index(self.severity) + 1
+        return SEVERITY_NAMES.index(self.severity)
 
 
 class Alarm(ActiveAlarm, Journaled):

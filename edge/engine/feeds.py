@@ -7,14 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from edge.basics.clock import CLOCK_SLACK_S, Clock, TokenBucket
+from edge.basics.clock import CLOCK_SLACK_S, DAY_S, Clock, TokenBucket
 from edge.basics.names import fold
 from edge.domain.observations import MAX_COLUMNS, Row
 from edge.sources.base import SourceSettings
 from edge.valve.encoding import encode_number
 
 TIME_KEYS = ("time", "timestamp")
-_DAY_S = 86400.0  # more than any zone or summer time that a sender may have wrong
 _LATEST_S = 1e11  # a larger Unix time is in milliseconds, or finer
 PACES_TO_STALE = 3
 _START_PATIENCE_S = 60.0
@@ -110,7 +109,8 @@ class Feed:
         if stamp is None or (stamp != self._stamp and not went_back):
             self._stamp_moved_at = at
         self._stamp, self.stamp_at = stamp, stamp_at
-        is_old = stamp_at is not None and at - stamp_at > max(_DAY_S, self.max_age_s)
+        # A day is more than any zone or summer time that a sender may have wrong.
+        is_old = stamp_at is not None and at - stamp_at > max(DAY_S, self.max_age_s)
         self.lags = is_old or at - self._stamp_moved_at > self.max_age_s
 
 

@@ -1,9 +1,9 @@
 """Shelving for maintenance. It always ends, whatever the wall clock does."""
 
-from edge.basics.clock import Clock
+from edge.basics.clock import DAY_S, Clock
 from edge.basics.records import Record
 
-MAX_SHELF_S = 90 * 86400  # a planned outage of a pole
+MAX_SHELF_S = 90 * DAY_S  # a planned outage of a pole
 _SAVE_EVERY_S = 60.0
 
 

@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge.basics.clock import DAY_S
 from edge.domain.calibration import Calibration, fault_strength
 from edge.domain.decision import Quality, Verdict
 from edge.domain.symptoms import CRITICAL, HIGH, LOW, MEDIUM, NO_CHANGE
 
-_QUIET_S = 365 * 86400.0  # the least mean time between false alarms that the sum aims for
+_QUIET_S = 365 * DAY_S  # the least mean time between false alarms that the sum aims for
 _LEAST_SUM, _MOST_OVERSHOOT = 1.0, 1.5
 _SHORTEST_INTERVAL_S = 0.01
 _LASTING_S, _FEWEST_TO_LAST = 3600.0, 4
-_HOLD, _LONGEST_HOLD_S = 24, 7 * 86400.0  # an hour at a severity holds it for a day
+_HOLD, _LONGEST_HOLD_S = 24, 7 * DAY_S  # an hour at a severity holds it for a day
 _MENDED, _NEAR = 0.25, 0.6  # of the deviation that last showed a change
 _FADING = 2  # times faster does a hold run out where no change shows at all
 _FAULTY_SHARE = 0.3  # of the input, for the intermittent fault that the sum is tuned to

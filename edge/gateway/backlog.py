@@ -15,7 +15,7 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from edge.basics.clock import CLOCK_SLACK_S, instant, utc_text
+from edge.basics.clock import CLOCK_SLACK_S, DAY_S, instant, utc_text
 from edge.basics.records import Record
 from edge.journal.outbox import Outbox
 from edge.mqtt.link import Link
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 MAX_SESSIONS = 16  # each is a connection and a thread; further topics share them
 _SAVED_KEY = "sessions"
 _SAVE_EVERY_S = 60.0
-_MIN_SESSION_S = 30 * 86400
+_MIN_SESSION_S = 30 * DAY_S
 _PATIENCE_S = 6.0  # a little over a link's longest wait to connect again
 _MAX_WAITING_BYTES = 2**20
 

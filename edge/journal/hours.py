@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
+from edge.basics.clock import DAY_S
 from edge.basics.records import Name, Part, require_format
 from edge.domain.summaries import Summaries, Tracked
 from edge.errors import ValvewatchError
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 HOURS_FORMAT = 1
 HOURS_FILE = "hours.sqlite"
-_KEPT_S = 2 * 366 * 86400
+_KEPT_S = 2 * 366 * DAY_S
 _WRITE_EVERY_S = 60.0
 _MOST_WAITING = 20_000  # summaries, while the disk cannot be written
 _LEFT_FREE_BYTES = 32 * 2**20  # for the journal, which matters more
@@ -160,7 +161,7 @@ class HourStore:
                 return
             if kept_s < _KEPT_S:
                 self._warning = (
-                    f"the history holds only {kept_s / 86400:.0f} days; raise hours_mb, or pull "
+                    f"the history holds only {kept_s / DAY_S:.0f} days; raise hours_mb, or pull "
                     "more often than that"
                 )
 
