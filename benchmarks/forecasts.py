@@ -17,12 +17,12 @@ from scipy.stats import t as student
 from benchmarks import histories
 from benchmarks.measure import VALVEWATCH, print_table, run_command
 from benchmarks.replay import baselines
+from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.summaries import Level
 from trainer.field.folder import FieldFolder
 from trainer.outlook.forecast import Forecast, Kind, forecast
 from trainer.outlook.history import read_history
 from trainer.outlook.report import field_report
-from trainer.outlook.wording import SEVERITY_NAMES
 
 HISTORIES, SEED = 500, 100
 CUTS = np.arange(0.2, 1, 0.01)  # of a life, whose first fifth or so was trained on

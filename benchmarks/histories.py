@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
-from edge.basics.clock import Clock
+from edge.basics.clock import DAY_S, Clock
 from edge.domain.messages import SEVERITIES, Alarm
 from edge.domain.summaries import DEVIATION, RESIDUAL, SEVERITY, VALUE, Level, Summaries, Tracked
 from edge.domain.symptoms import grades
@@ -14,7 +14,7 @@ from trainer.field.folder import FieldFolder
 from trainer.field.history import add_messages
 from trainer.field.hours import add_hours
 
-DAY_S, START_S = 86400.0, 1.7e9
+START_S = 1.7e9
 WEARING = ("linear", "quadratic", "exponential", "uneven", "repaired", "in a season")
 HEALTHY = ("flat", "seasonal", "stepped", "twice stepped", "settling")
 

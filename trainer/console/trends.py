@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from edge.basics.clock import DAY_S
 from edge.domain.evidence import MEASURES, Quantity
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Level
 from edge.domain.symptoms import Finding
@@ -16,7 +17,6 @@ from trainer.console.ranking import StandingView, standing_of, standing_view
 from trainer.console.timeline import CONDITIONS, Timeline, read_points, read_timeline
 from trainer.field.folder import AssetFolder
 from trainer.field.history import PROBABILITY
-from trainer.outlook.cleaning import DAY_S
 from trainer.outlook.outlooks import Outlook
 from trainer.outlook.ranking import Standing
 

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from edge.domain.decision import UNKNOWN
-from edge.domain.messages import SEVERITIES, Alarm, Diagnosis, State
+from edge.domain.messages import SEVERITY_NAMES, Alarm, Diagnosis, State
 
 _COLOURS = {"normal": "green", "stopped": "dim", "unfamiliar": "yellow", "sensor_fault": "yellow"}
 
@@ -57,7 +57,7 @@ class LiveTable:
             if said == UNKNOWN:
                 said = diagnosis.finding or diagnosis.quality
             state = Text(said, _COLOURS.get(said, "bold red"))
-            severity = ("", *SEVERITIES)[diagnosis.severity or 0]
+            severity = SEVERITY_NAMES[diagnosis.severity] if diagnosis.severity else ""
             alarms = Text(self._alarms.get(asset, ""), "bold red")
             table.add_row(asset, condition, state, severity, alarms)
         return table

@@ -2,12 +2,13 @@
 
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from filelock import FileLock
 
 from codegen.modeldir import file_digest
@@ -79,6 +80,18 @@ def save_csv(path: Path, columns: Mapping[str, Any]) -> None:
     buffer = io.BytesIO()
     write_csv(columns, buffer)
     write_atomically(path, buffer.getvalue())
+
+
+def merge_parquet(
+    folder: Path, rows: pl.DataFrame, stem: str, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
+) -> None:
+    """Add each row to the file that the format `stem` makes of its time. `tidy` drops repeats."""
+    for (name,), new in rows.group_by(pl.col("time").dt.to_string(stem).alias("stem")):
+        path = folder / f"{name}.parquet"
+        held = [pl.read_parquet(path, glob=False)] if path.exists() else []
+        merged = pl.concat([own.lazy() for own in (*held, new)], how="diagonal")
+        tidy(merged).sink_parquet(buffer := io.BytesIO())
+        write_atomically(path, buffer.getvalue())
 
 
 @dataclass(frozen=True)

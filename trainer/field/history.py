@@ -1,6 +1,5 @@
 """An asset's pulled diagnoses, alarms and events: a Parquet file a month, and CSV exports."""
 
-import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -12,11 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edge.basics.files import write_atomically
 from edge.domain.decision import Verdicts
 from edge.domain.evidence import MEASURES, Quantity
 from edge.domain.messages import Alarm, Diagnosis, Event
-from trainer.field.folder import AssetFolder, Pulled, save_csv
+from trainer.field.folder import AssetFolder, Pulled, merge_parquet, save_csv
 from trainer.readers import read_table
 
 PROBABILITY = "probability"  # the measure of a quantity whose subject is a class
@@ -164,13 +162,10 @@ def _frame(rows: list[dict[str, Any]], fixed: _Schema) -> pl.DataFrame:
 
 
 def _merge(folder: Path, frame: pl.DataFrame, key: list[str]) -> None:
-    for (month,), new in frame.group_by(pl.col("time").dt.to_string("%Y-%m").alias("month")):
-        path = folder / f"{month}.parquet"
-        held = [pl.read_parquet(path, glob=False)] if path.exists() else []
-        merged = pl.concat([*held, new.select(frame.columns)], how="diagonal")
-        merged = merged.unique(key, maintain_order=True).sort("time", maintain_order=True)
-        merged.write_parquet(buffer := io.BytesIO())
-        write_atomically(path, buffer.getvalue())
+    def tidy(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.unique(key, maintain_order=True).sort("time", maintain_order=True)
+
+    merge_parquet(folder, frame, "%Y-%m", tidy)
 
 
 def _scan(folder: Path, fixed: _Schema) -> pl.LazyFrame | None:

@@ -1,6 +1,5 @@
 """An asset's hourly summaries in a field folder: a Parquet file a year, and what they hold."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from pydantic import TypeAdapter
 
 from edge.basics.files import write_atomically
 from edge.domain.summaries import Summaries, Tracked
-from trainer.field.folder import AssetFolder
+from trainer.field.folder import AssetFolder, merge_parquet
 
 _FIGURES = ("mean", "least", "greatest")
 _QUANTITIES_FILE = "quantities.json"
@@ -60,14 +59,12 @@ def add_hours(folder: AssetFolder, parts: Iterable[Summaries]) -> None:
         return
     newest = {(own.subject, own.measure): own for own in listed}
     write_atomically(listing, _LISTING.dump_json(list(newest.values())))
-    for (year,), new in pl.concat(frames, how="diagonal").group_by(pl.col("time").dt.year()):
-        file = path / f"{year}.parquet"
-        held = [pl.read_parquet(file, glob=False)] if file.exists() else []
-        merged = pl.concat([*held, new], how="diagonal").sort("time", "count", maintain_order=True)
-        merged.unique("time", keep="last", maintain_order=True).write_parquet(
-            buffer := io.BytesIO()
-        )
-        write_atomically(file, buffer.getvalue())
+    merge_parquet(path, pl.concat(frames, how="diagonal"), "%Y", _fullest)
+
+
+def _fullest(rows: pl.LazyFrame) -> pl.LazyFrame:
+    rows = rows.sort("time", "count", maintain_order=True)
+    return rows.unique("time", keep="last", maintain_order=True)
 
 
 def _columns(quantity: Tracked) -> list[str]:

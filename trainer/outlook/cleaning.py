@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from edge.basics.clock import DAY_S
+
 Doubles = NDArray[np.float64]
 
-DAY_S = 86400.0
 _SPIKE = 5.0  # deviations from the running median
 _JUMP = 6.0  # deviations; chance gives 4 somewhere in a year of days
 _JUMP_BLOCKS = (2, 5, 12)  # short ones find a large jump soon, and long ones a small jump

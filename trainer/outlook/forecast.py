@@ -7,22 +7,16 @@ from enum import Enum, StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge.basics.clock import DAY_S
 from edge.domain.summaries import Level
 from trainer.outlook import wear
-from trainer.outlook.cleaning import (
-    DAY_S,
-    Blocks,
-    Doubles,
-    jumps,
-    quantile,
-    scatter,
-    without_spikes,
-)
+from trainer.outlook.cleaning import Blocks, Doubles, jumps, quantile, scatter, without_spikes
 from trainer.outlook.load import at_high_load
 
 _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
 _SURE = 0.8  # the chance of wear, against all other accounts together
+_SURE_OF_A_VALUE = 0.95  # it holds the weather, whose long spells are in no account
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _CLEAR = 3.5  # deviations above the lowest fifth, which noise alone is one time in 200
 _YEAR_S = 365.25 * DAY_S
@@ -150,7 +144,7 @@ def _rising(
         _YEAR_S / span_s,
         kind.value,
     )
-    if futures.chance < _SURE:
+    if futures.chance < (_SURE_OF_A_VALUE if kind is Kind.VALUE else _SURE):
         return NoForecast.NO_TREND
     courses = start + way * futures.at(_AHEAD)
     now = np.median(courses[:, 0])

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from edge.domain.decision import Quality
 from edge.domain.evidence import MEASURES
+from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.summaries import DEVIATION, HOUR_S, SEVERITY, Tracked
 from edge.domain.symptoms import Finding
 from edge.errors import ValvewatchError
@@ -18,7 +19,6 @@ from trainer.field import history as pulled
 from trainer.field.folder import AssetFolder
 from trainer.field.hours import Hours, read_hours
 from trainer.outlook.cleaning import Doubles
-from trainer.outlook.wording import SEVERITY_NAMES
 
 _FEW_HOURS = 200  # with fewer, single diagnoses are followed where there are more of them
 _MOST_POINTS = 10_000

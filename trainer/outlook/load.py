@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trainer.outlook.cleaning import DAY_S, Doubles, firsts, means, quantile
+from edge.basics.clock import DAY_S
+from trainer.outlook.cleaning import Doubles, firsts, means, quantile
 
 HIGH_DAY = 0.9  # a limit is passed at a peak: that of a day in ten is taken
 _FEWEST_DAYS = 3

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge.basics.clock import DAY_S
+from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Level, Tracked
 from trainer.outlook import wording
-from trainer.outlook.cleaning import DAY_S, firsts, quantile
+from trainer.outlook.cleaning import firsts, quantile
 from trainer.outlook.forecast import Forecast, Kind, NoForecast, forecast
 from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.load import HIGH_DAY
-from trainer.outlook.wording import SEVERITY_NAMES
 
 _RECENT_S = 28 * DAY_S  # whose loads and weather are taken to go on
 _CURRENT = 0.1  # a quantity that has had no value for this share of its history has ended

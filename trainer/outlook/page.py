@@ -9,9 +9,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from edge.basics.clock import DAY_S
+from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.symptoms import HIGH, MEDIUM
 from trainer.outlook import wording
-from trainer.outlook.cleaning import DAY_S, firsts, means
+from trainer.outlook.cleaning import firsts, means
 from trainer.outlook.forecast import Forecast
 from trainer.outlook.history import Course, title
 from trainer.outlook.ranking import cause
@@ -40,6 +42,7 @@ def write_report(report: Report, path: Path) -> None:
         verdict=_verdict(report),
         plots=[(_course_plot(course, own, report.until_s), text) for course, own, text in figures],
         wording=wording,
+        severity_names=SEVERITY_NAMES,
         title_of=title,
         cause=cause,
         names=_names,

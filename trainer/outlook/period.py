@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge.basics.clock import DAY_S
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Tracked
-from trainer.outlook.cleaning import DAY_S, quantile
+from trainer.outlook.cleaning import quantile
 from trainer.outlook.history import Course, Event, History
 from trainer.outlook.ranking import active_alarms
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.outlook.cleaning import DAY_S, Doubles, firsts, means
+from edge.basics.clock import DAY_S
+from edge.domain.messages import SEVERITY_NAMES
+from trainer.outlook.cleaning import Doubles, firsts, means
 from trainer.outlook.forecast import NoForecast
 from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.outlooks import Outlook, outlooks
-from trainer.outlook.wording import SEVERITY_NAMES, date
+from trainer.outlook.wording import date
 
 _SKETCH_POINTS = 60
 

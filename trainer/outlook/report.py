@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from pathlib import Path
 
+from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.summaries import HOUR_S
 from edge.errors import ValvewatchError
 from trainer.field.folder import FieldFolder
@@ -18,7 +19,6 @@ from trainer.outlook.outlooks import Outlook
 from trainer.outlook.period import Period, period_of
 from trainer.outlook.ranking import Standing, standing
 from trainer.outlook.siblings import Siblings, siblings
-from trainer.outlook.wording import SEVERITY_NAMES
 
 _SILENT_SHARE = 0.02  # of the period: data that ends sooner than that before its end is old
 _END_OF_DAY = time(23, 59, 59, 999_000)

@@ -5,10 +5,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from edge.domain.messages import SEVERITIES
-from trainer.outlook.cleaning import DAY_S
+from edge.basics.clock import DAY_S
 
-SEVERITY_NAMES = ("normal", *SEVERITIES)
 _SHORT_S = 7 * DAY_S  # within this, the time of day matters
 
 

@@ -8,7 +8,6 @@ from edge.config.asset import AssetConfig
 from edge.config.gateway import Config
 from edge.errors import ValvewatchError
 from edge.sources.base import SignalSettings, SourceSettings
-from trainer.progress import say
 
 MAX_ASSETS = 2000
 _NAME_BYTES = 56
@@ -20,6 +19,21 @@ class TableSettings(SourceSettings):
     @property
     def name(self) -> str:
         return "the table"
+
+
+class RunColumnSettings(TableSettings):
+    """A run signal that a table holds. Each value stands until another comes."""
+
+    column: str
+    max_age: float = 1e12
+
+    @property
+    def name(self) -> str:
+        return f"the column {self.column}"
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return (self.column,)
 
 
 @dataclass
@@ -40,10 +54,7 @@ class AssetSettings:
         name = self._folder_name(machine or (template.name if template else self.asset) or fallback)
         if template is None:
             return AssetConfig.model_construct(name=name, source=(), group=machine)
-        if template.running:
-            say(f"{name}: its run signal is not replayed, so it counts as running throughout")
-        changes = {"name": name, "group": machine or template.machine, "running": None}
-        return template.model_copy(update=changes)
+        return template.model_copy(update={"name": name, "group": machine or template.machine})
 
     def _template(self, name: str | None) -> AssetConfig | None:
         if self.config is None:

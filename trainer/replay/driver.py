@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from edge.basics.clock import Clock
 from edge.config.asset import AssetConfig
 from edge.domain.capture import Capture
-from edge.domain.messages import Alarm, Journaled
-from edge.domain.observations import Delivery
+from edge.domain.messages import Alarm, Diagnosis
+from edge.domain.observations import Delivery, Row
 from edge.domain.outgoing import JournalEntry
 from edge.engine.engine import Engine
 from edge.engine.saved import Output
@@ -21,9 +21,10 @@ _NEVER_S = 1e18
 
 @dataclass(frozen=True)
 class Listeners:
-    """What is kept beside the alarms."""
+    """What is kept for a field folder."""
 
-    message: Callable[[Journaled], None] | None = None
+    alarm: Callable[[Alarm], None] | None = None
+    diagnosis: Callable[[Diagnosis], None] | None = None
     capture: Callable[[Capture], None] | None = None
     summaries: Keep | None = None
 
@@ -44,13 +45,18 @@ class Driver:
             raise ValvewatchError(f"asset {config.name}: {error}") from error
         self.engine.use("live", model)
         self._feed, self._at = self.engine.feeds[0], at
+        self._settle_s, self._settled_at = config.running.settle if config.running else 0.0, at
 
     @property
     def max_age_s(self) -> float:
         return self._feed.max_age_s
 
-    def deliver(self, delivery: Delivery, at: float) -> None:
+    def deliver(self, delivery: Delivery, at: float, command: Row | None = None) -> None:
+        """`command` is a value of the run signal that came with it."""
         self._run_until(at)
+        if command:
+            self.engine.receive(self.engine.feeds[-1], command, at)
+            self._settled_at = at + self._settle_s + _MOMENT_S
         self.engine.receive(self._feed, delivery, at)
         self._at = at
 
@@ -65,7 +71,11 @@ class Driver:
         self.engine.keep_summary()
 
     def _run_until(self, until: float) -> None:
-        self._run_delays(self._at, min(until, stale_at := self._at + self.max_age_s))
+        start, stale_at = self._at, self._at + self.max_age_s
+        if start < self._settled_at < min(until, stale_at):  # the row that stands is judged anew
+            self._run_delays(start, self._settled_at)
+            self.engine.tick(start := self._settled_at)
+        self._run_delays(start, min(until, stale_at))
         if until > stale_at:
             self.engine.tick(stale_at)
             self._run_delays(stale_at, until, always=True)
@@ -81,7 +91,10 @@ class Driver:
             self.engine.tick(due)
 
     def _journal(self, entry: JournalEntry | None, _: object) -> None:
-        if entry and isinstance(entry.message, Alarm):
-            self.alarms.append(entry.message)
-        if entry and self._listeners.message:
-            self._listeners.message(entry.message)
+        message, listeners = entry.message if entry else None, self._listeners
+        if isinstance(message, Alarm):
+            self.alarms.append(message)
+            if listeners.alarm:
+                listeners.alarm(message)
+        elif isinstance(message, Diagnosis) and listeners.diagnosis:
+            listeners.diagnosis(message)

@@ -2,7 +2,8 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from edge.domain.capture import Capture
 from edge.domain.decision import Verdicts
-from edge.domain.messages import Alarm, Diagnosis, Journaled
+from edge.domain.messages import Alarm, Diagnosis
 from edge.domain.summaries import HOUR_S, Summaries
 from edge.errors import ValvewatchError
 from edge.valve.lag import Doubles
@@ -21,6 +22,7 @@ from trainer.field.hours import add_hours
 from trainer.replay.driver import Listeners
 
 STATION = "replay"  # so that no replay mixes with what a gateway really saw
+_WRITERS = 4
 
 
 class AssetWriter:
@@ -35,9 +37,9 @@ class AssetWriter:
         self._numbers = Counter[type]()
 
     def listeners(self) -> Listeners:
-        return Listeners(self._add_diagnosis, self._add_capture, self.add_summaries)
+        return Listeners(self.add_message, self.add_message, self._add_capture, self.add_summaries)
 
-    def _add_message(self, message: Alarm | Diagnosis) -> None:
+    def add_message(self, message: Alarm | Diagnosis) -> None:
         self._numbers[type(message)] += 1
         numbered = {"epoch": STATION, "seq": self._numbers[type(message)]}
         self._messages.append(message.model_copy(update=numbered))
@@ -64,15 +66,9 @@ class AssetWriter:
             self.folder.complete_manifest()
         self._messages, self._frames, self._summaries, self._captures = [], [], [], []
 
-    def close(self, alarms: Iterable[Alarm]) -> None:
-        for alarm in alarms:
-            self._add_message(alarm)
+    def close(self) -> None:
         self.flush()
         history.export(self.folder)
-
-    def _add_diagnosis(self, message: Journaled) -> None:
-        if isinstance(message, Diagnosis):
-            self._add_message(message)
 
     def _add_capture(self, capture: Capture) -> None:
         self._captures.append(self.folder.write_files(capture))
@@ -93,9 +89,10 @@ class FieldWriter:
         self.assets[name] = AssetWriter(folder, self._model)
         return self.assets[name]
 
-    def flush(self) -> None:
-        for asset in self.assets.values():
-            asset.flush()
+    def each(self, write: Callable[[AssetWriter], None]) -> None:
+        """Several at once, since writing waits for the disk and polars frees the interpreter."""
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            list(pool.map(write, self.assets.values()))
 
 
 @contextmanager
@@ -104,6 +101,8 @@ def field_writer(path: Path | None, model: str) -> Iterator[FieldWriter | None]:
     field = FieldWriter(path, model) if path else None
     try:
         yield field
+        if field:
+            field.each(AssetWriter.close)
     except BaseException:
         for asset in field.assets.values() if field else ():
             shutil.rmtree(asset.folder.path, ignore_errors=True)

@@ -61,9 +61,15 @@ def replay_route(
             listeners = out.listeners() if out else Listeners()
             with within(entry.file):
                 driver = Driver(_for_route(config, source, entry), model, at, listeners)
-        _require_alike(recording, source, model)
-        at, length_s = max(at, start_s), recording.samples / rate_hz
-        sparseness = max(since_s / length_s, 1.0)
+        _require_alike(recording, source)
+        window = round(model.spec.window / model.spec.rate_hz * rate_hz)
+        if recording.samples < window:
+            raise ValvewatchError(
+                f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
+                f"model's window of {window / rate_hz:.3g} s; leave it out"
+            )
+        at, length_s = max(at, start_s), recording.samples // window * window / rate_hz
+        sparseness = max(since_s / length_s, 1.0)  # its whole windows speak for all that time
         channels = tuple(map(replace, channels))  # as from a device that is opened anew
         blocks, is_snapshot = blocks_of(recording)
         for block in blocks:
@@ -81,6 +87,8 @@ def replay_route(
             unflushed_s = 0.0
     assert driver
     driver.finish()
+    if out:
+        out.flush()
     return driver
 
 
@@ -107,18 +115,16 @@ def _for_route(config: AssetConfig, source: RouteSettings, first: Entry) -> Asse
     speed_rpm = config.speed_rpm if isinstance(config.speed_rpm, float) else None
     if not speed_rpm and any("speed" in MEASURES[name].needs for name in limits):
         speed_rpm = first.speed_rpm
-    return config.model_copy(update={"source": (source,), "limits": limits, "speed_rpm": speed_rpm})
+    if config.running:
+        say(f"{config.name}: recordings have no run signal, so only their level shows a stop")
+    changes = {"source": (source,), "limits": limits, "speed_rpm": speed_rpm, "running": None}
+    return config.model_copy(update=changes)
 
 
-def _require_alike(recording: Recording, source: RouteSettings, model: VibrationModel) -> None:
+def _require_alike(recording: Recording, source: RouteSettings) -> None:
     rate_hz, count = recording.require_rate(), len(recording.channels)
     if abs(rate_hz / source.rate - 1) > 1e-3 or count != len(source.channels):
         raise ValvewatchError(
             f"{recording.path} has {count} channel(s) at {rate_hz:g} Hz, and the recordings before "
             f"it {len(source.channels)} at {source.rate:g} Hz; replay each kind by itself"
-        )
-    if recording.samples < round((window_s := model.spec.window / model.spec.rate_hz) * rate_hz):
-        raise ValvewatchError(
-            f"{recording.path}: its {recording.samples / rate_hz:.3g} s are shorter than the "
-            f"model's window of {window_s:.3g} s; leave it out"
         )

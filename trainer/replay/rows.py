@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edge.basics.names import fold
 from edge.config.asset import AssetConfig
-from edge.domain.decision import Quality, Verdict, Verdicts
+from edge.domain.decision import NO_CLASS, Quality, Verdict, Verdicts
 from edge.domain.evidence import Quantity
 from edge.domain.observations import Row
 from edge.domain.summaries import VALUE
@@ -32,6 +32,7 @@ class MachineRows:
     raw: NDArray[np.float32]  # (n, the model's columns)
     numbers: Mapping[str, Doubles]  # every number column, by name
     values: Callable[[int], dict[str, object]]  # one row, as a source would deliver it
+    commands: Mapping[int, Row]  # of the run signal, by the row with which each comes
 
 
 class _Prepared:
@@ -61,19 +62,23 @@ class RowReplay:
         self._stream = stream if isinstance(stream, BlockStream) else None
         self._prepared, self._summariser = _Prepared(model), out and Summariser(out.add_summaries)
         if self._stream:
-            self.driver = Driver(config, self._prepared, at, Listeners())
+            self.driver = Driver(
+                config, self._prepared, at, Listeners(out.add_message if out else None)
+            )
         else:
             self.driver = Driver(config, model, at, out.listeners() if out else Listeners())
         self._input = cast(RowInput, self.driver.engine.input)
+        self.run_column = config.running.source.column_names[0] if config.running else None
 
     def take(self, rows: MachineRows) -> None:
         if (stream := self._stream) is None:
             for row, at in enumerate(rows.at.tolist()):
-                self.driver.deliver(Row(rows.values(row), at), at)
+                self.driver.deliver(Row(rows.values(row), at), at, rows.commands.get(row))
             return
         elapsed_s, self._at = np.diff(rows.at, prepend=self._at), rows.at[-1]
         after_gap = elapsed_s > self.driver.max_age_s
         eventful = after_gap | self._may_pass_a_limit(rows) | self._may_freeze(rows)
+        eventful[list(rows.commands)] = True
         if self._model.spec.history:
             eventful |= self._may_lose_pace(elapsed_s)
         length = 1 + _BLOCK_VALUES // rows.raw.shape[1]
@@ -112,10 +117,14 @@ class RowReplay:
                 row = int(due[np.searchsorted(due, row)])
                 self.driver.skip_to(times[row - 1])
                 continue
-            self._prepared.row = row
-            self.driver.deliver(Row(rows.values(part.start + row), times[row]), times[row])
-            if (said := engine.reporter.verdict).quality is Quality.SENSOR_FAULT:
+            self._prepared.row, place, at = row, part.start + row, times[row]
+            self.driver.deliver(Row(rows.values(place), at), at, rows.commands.get(place))
+            if (said := engine.reporter.verdict).quality in (Quality.SENSOR_FAULT, Quality.STOPPED):
                 verdicts.quality[row], verdicts.severity[row] = said.quality.code, said.severity
+            if said.quality is Quality.STOPPED:
+                verdicts.predicted[row] = NO_CLASS
+                verdicts.deviation[row] = verdicts.probabilities[row] = np.nan
+                verdicts.finding[row] = verdicts.where[row] = None
             row += 1
 
     def _may_pass_a_limit(self, rows: MachineRows) -> NDArray[np.bool_]:

@@ -47,8 +47,6 @@ def replay(
             assert isinstance(model, RowModel)
             drivers = _tables(model, Path(history), group, assets, reading, field)
         for name, driver in drivers:
-            if field:
-                field.assets[driver.engine.config.name].close(driver.alarms)
             alarms += [alarm.model_copy(update={"asset": name}) for alarm in driver.alarms]
     return sorted(alarms, key=lambda alarm: alarm.time)
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.basics.names import fold
-from edge.config.asset import AssetConfig
+from edge.config.asset import AssetConfig, Running
+from edge.domain.observations import Row
 from edge.engine.feeds import PACES_TO_STALE
 from edge.errors import ValvewatchError
 from edge.valve.encoding import SENTINELS
@@ -18,9 +19,9 @@ from edge.valve.lag import Doubles
 from edge.valve.model import RowModel
 from trainer.progress import say
 from trainer.readers import Column, ReadOptions, Table, read_parts, read_table
-from trainer.replay.assets import AssetSettings, TableSettings, stated_max_age_s
+from trainer.replay.assets import AssetSettings, RunColumnSettings, TableSettings, stated_max_age_s
 from trainer.replay.driver import Driver
-from trainer.replay.folder import FieldWriter
+from trainer.replay.folder import AssetWriter, FieldWriter
 from trainer.replay.rows import MachineRows, RowReplay
 from trainer.valve.inference import machines_of, oldest_first, pace_s, raw_rows, times_of, unix_s
 
@@ -51,7 +52,7 @@ class TableReplay:
         for table in _oldest_parts(path, reading):
             self._deal(table, machine)
             if self._out:
-                self._out.flush()
+                self._out.each(AssetWriter.flush)
         for note in table.notes():
             say(note)
         if self._left_out:
@@ -93,9 +94,11 @@ class TableReplay:
             kept = kept[: 0 if names and name is None else None]
             self._left_out += len(rows) - len(kept)
             if len(kept):
+                replay = self._replay_of(name, table, times_s[kept[0]])
                 own = {column: values[kept] for column, values in numbers.items()}
-                found = MachineRows(times_s[kept], raw[kept], own, partial(_values, columns, kept))
-                self._replay_of(name, table, found.at[0]).take(found)
+                values = partial(_values, columns, kept)
+                commands = _changes(table, replay.run_column, kept)
+                replay.take(MachineRows(times_s[kept], raw[kept], own, values, commands))
 
     def _numbers(self, column: Column) -> Iterator[tuple[str, Doubles]]:
         """Without sentinels, unless they lie among the column's values in training."""
@@ -111,19 +114,28 @@ class TableReplay:
                 self._pace_s = pace_s(table, self._group)
                 if problem := self._model.spec.wrong_pace(self._pace_s):
                     raise ValvewatchError(f"{table.path}: {problem}")
-            config = self._with_source(self._assets.of(name, self._name))
+            config = self._with_sources(self._assets.of(name, self._name), table)
             for limit in config.limits:
                 table.column(limit)
             out = self._out.asset(config.name) if self._out else None
             self._machines[key] = name or config.name, RowReplay(config, self._model, at, out)
         return self._machines[key][1]
 
-    def _with_source(self, config: AssetConfig) -> AssetConfig:
+    def _with_sources(self, config: AssetConfig, table: Table) -> AssetConfig:
         slowest_s = max(self._pace_s or 0, self._model.spec.pace_s or 0)
         max_age_s = max(TableSettings().max_age, PACES_TO_STALE * slowest_s)
         # A gateway that polls every second is not stale between the rows of an hourly export.
         source = TableSettings(max_age=max(stated_max_age_s(config) or 0, max_age_s))
-        return config.model_copy(update={"source": (source,)})
+        return config.model_copy(update={"source": (source,), "running": _running(config, table)})
+
+
+def _running(config: AssetConfig, table: Table) -> Running | None:
+    if not config.running:
+        return None
+    if column := table.find(name := config.running.source.column_names[0]):
+        return config.running.model_copy(update={"source": RunColumnSettings(column=column.name)})
+    say(f"{config.name} counts as running throughout: add its run signal as the column {name!r}")
+    return None
 
 
 def _oldest_parts(path: Path, reading: ReadOptions) -> Iterator[Table]:
@@ -132,6 +144,17 @@ def _oldest_parts(path: Path, reading: ReadOptions) -> Iterator[Table]:
     if oldest_first(first).step < 0 and next(parts, None):
         return iter([read_table(path, reading)])
     return chain([first], parts)
+
+
+def _changes(table: Table, name: str | None, rows: NDArray[np.intp]) -> dict[int, Row]:
+    """The column's first value and each new one, by their place in `rows`. A blank is none."""
+    if name is None:
+        return {}
+    values = (column := table.column(name)).values[rows]
+    known = np.flatnonzero(values >= 0 if column.kind == "category" else values == values)
+    new = known[np.diff(values[known], prepend=np.nan) != 0].tolist()
+    # As if retained, so that the first is no change to settle from.
+    return {at: Row(_values([column], rows, at), None, live=False) for at in new}
 
 
 def _values(columns: list[Column], rows: NDArray[np.intp], at: int) -> dict[str, object]:

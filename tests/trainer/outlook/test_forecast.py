@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import histories
+from edge.basics.clock import DAY_S
 from edge.domain.summaries import Level
 from trainer.outlook.forecast import Forecast, Kind, NoForecast, forecast
 
-DAY_S = 86400
 LIMIT = [Level(value=10, severity="high")]
 DAYS = np.arange(200 * 24) / 24
 WEAR = np.maximum(DAYS - 80, 0) / 20  # 10 on day 280

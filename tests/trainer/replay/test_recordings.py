@@ -52,7 +52,7 @@ def test_a_worsening_pump_escalates_and_its_sibling_stays_quiet_at_any_speed(dri
     hours = read_hours(folder)
     deviation = next(own for own in hours.quantities if own.measure == "deviation")
     assert hours.series(deviation).mean[[0, 8]].round(-1).tolist() in ([0, 20], [0, 30])
-    assert hours.frame["sound_s"].sum() == pytest.approx(11 * 86400, rel=0.1)
+    assert hours.frame["sound_s"].sum() == pytest.approx(11 * 86400, rel=1e-3)
 
 
 def test_a_configs_limit_alarms(driven, tmp_path):

@@ -78,10 +78,12 @@ def eventful(seed):
     return table.filter(~pl.col("at").is_between(1300, 1320)).drop("at")
 
 
-def live(model, table):
-    bench = Bench(ASSET, model, unix_s=START.astype(float) / 1000, tick_s=1)
+def live(model, table, asset=ASSET):
+    bench = Bench(asset, model, unix_s=START.astype(float) / 1000, tick_s=1)
     for row in table.to_dicts():
         bench.wait((row.pop("time") - START.item()).total_seconds() + 1000 - bench.now)
+        if (command := row.pop("running", None)) is not None:
+            bench.command(command, live=bench.now > 1000)
         bench.row(row)
     return bench.on("alarm")
 
@@ -98,7 +100,10 @@ def test_the_alarms_are_those_of_a_gateway(request, tmp_path, monkeypatch, kind,
     found, expected = replay(model, slices[0], config=config), live(model, table)
     kinds = {"unlearned", "sensor_fault", "stale", "limit:sink_c:high", "limit:spare:low"}
     assert {alarm.alarm for alarm in expected} > kinds
+    assert_alike(found, expected)
 
+
+def assert_alike(found, expected):
     for name in {alarm.alarm for alarm in expected + found}:
         ours, theirs = ([a for a in alarms if a.alarm == name] for alarms in (found, expected))
         assert [(a.event, a.severity, a.finding) for a in ours] == [
@@ -108,6 +113,29 @@ def test_the_alarms_are_those_of_a_gateway(request, tmp_path, monkeypatch, kind,
             apart = datetime.fromisoformat(a.time) - datetime.fromisoformat(b.time)
             assert abs(apart.total_seconds()) <= PACE_S
             assert a.detail == b.detail or name == "stale"
+
+
+@pytest.mark.parametrize("words", [(1, 0), ("on", "off")])
+def test_a_run_signal_excuses_a_stop_as_on_a_gateway(baseline, tmp_path, capsys, words):
+    at = np.arange(900)
+    is_off, is_chatter = (at >= 180) & (at < 540), (at >= 600) & (at < 620) & (at % 2 == 0)
+    table = plant(900, hotter=-25 * is_off + 4 * (at > 800))
+    table = table.with_columns(running=np.where(is_off | is_chatter, words[1], words[0]), spare=5.0)
+    table = table.with_columns(running=pl.when(pl.int_range(900) % 7 < 6).then("running"))
+    asset = ASSET + 'running = { kind = "mqtt", topic = "r", settle = 50 }'
+    config = parse_config((HEAD + asset).encode(), tmp_path)
+    table.write_csv(tmp_path / "with.csv")
+    found = replay(baseline, tmp_path / "with.csv", config=config, out=tmp_path / "f")
+    assert_alike(found, live(baseline, table, asset))
+    assert "run_signal" in {alarm.alarm for alarm in found}
+    assert min(a.time for a in found if a.kind == "machine") > "2025-01-01T04:26"
+    field = FieldFolder(tmp_path / "f")
+    hours = read_hours(field.asset(*next(iter(field.assets())))).frame
+    assert hours["stopped_s"][1:3].to_list() == [3600, 3600]
+
+    table.drop("running").write_csv(tmp_path / "without.csv")
+    assert replay(baseline, tmp_path / "without.csv", config=config)[0].time < "2025-01-01T01:05"
+    assert "add its run signal as the column 'running'" in capsys.readouterr().err
 
 
 def fleet(names=("=A 1", "b")):
