@@ -7,9 +7,10 @@ import argparse
 import tempfile
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import print_table
+from benchmarks.measure import VALVEWATCH, print_table, run_command
 from benchmarks.prepared import mosquitto
 from tests.station import Station
 from tests.story import tell_story
@@ -32,7 +33,8 @@ def main(data: Path) -> None:
         tempfile.TemporaryDirectory() as folder,
         closing(Station(mosquitto(), folder, [])) as station,
     ):
-        story = tell_story(station, entries[0].rate_hz, *lists, "cavitation")
+        run = partial(run_command, VALVEWATCH)
+        story = tell_story(run, station, entries[0].rate_hz, *lists, "cavitation")
     states, alarms, advice, seconds = story
 
     def tally(found: list[str]) -> str:

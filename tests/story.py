@@ -4,11 +4,10 @@ import csv
 import io
 import os
 import shutil
-import subprocess
-import sys
 import time
 from dataclasses import dataclass, field
 from itertools import groupby
+from unittest.mock import patch
 
 from edge.domain.messages import SEVERITIES
 from tests.station import until
@@ -19,16 +18,15 @@ class Engineer:
     """A user with a home and a key of their own."""
 
     home: object
+    run: object
     seconds: dict = field(default_factory=dict)
 
-    def __call__(self, *arguments, code=0):
-        env = {**os.environ, "XDG_CONFIG_HOME": str(self.home / "config")}
+    def __call__(self, *arguments):
         began = time.perf_counter()
-        argv = [sys.executable, "-m", "trainer", *map(str, arguments)]
-        done = subprocess.run(argv, env=env, capture_output=True, text=True)
+        with patch.dict(os.environ, XDG_CONFIG_HOME=str(self.home / "config")):
+            done = self.run(*arguments)
         self.seconds[arguments[0]] = time.perf_counter() - began
-        assert done.returncode == code, done.stdout + done.stderr
-        return done.stderr if code else done.stdout
+        return done.stdout
 
 
 def label_new(manifest, label):
@@ -41,13 +39,13 @@ def label_new(manifest, label):
         writer.writerows({**row, "label": row["label"] or label(row)} for row in rows)
 
 
-def tell_story(station, rate_hz, healthy, faulty, later_healthy, later_faulty, fault):
-    """Each list holds recordings of 5 s or more, (samples, 4), one for each event.
+def tell_story(run, station, rate_hz, healthy, faulty, later_healthy, later_faulty, fault):
+    """`run` runs `valvewatch`. Each list has a recording of 5 s or more, (samples, 4), an event.
 
     Returns the states of the later recordings under each model, the baseline's alarm events over
     `faulty`, what `retrain` said, and the commands' times.
     """
-    first, second = (Engineer(station.folder / name) for name in ("first", "second"))
+    first, second = (Engineer(station.folder / name, run) for name in ("first", "second"))
     station.keys = [first("key").strip(), second("key").strip()]
     gateway = station.running(
         f"""[[asset]]
@@ -101,8 +99,8 @@ def tell_story(station, rate_hz, healthy, faulty, later_healthy, later_faulty, f
         play(healthy[0])
     events = ((a["event"], a["severity"]) for a in client.on("p/alarm", alarm="unfamiliar"))
     alarms = []
-    for event, run in groupby(events, key=lambda own: own[0]):
-        ranks = [SEVERITIES.index(severity) for _, severity in run]
+    for event, alike in groupby(events, key=lambda own: own[0]):
+        ranks = [SEVERITIES.index(severity) for _, severity in alike]
         assert ranks == sorted(set(ranks)), "an alarm is raised again only as it escalates"
         alarms.append(event)
     pull(len(healthy) + len(faulty))

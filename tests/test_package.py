@@ -79,10 +79,12 @@ def test_the_wheel_holds_what_a_git_url_installs_and_runs_the_demo(source, tmp_p
     assert run(python, "-c", "import edge; print(edge.__file__)", cwd=tmp_path).stdout.startswith(
         str(site)
     )
-    env = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config")}
-    demo = run(tmp_path / "env/bin/valvewatch", "demo", "--seconds", 40, cwd=tmp_path, env=env)
+    env = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config"), "BROWSER": "true"}
+    argv = tmp_path / "env/bin/valvewatch", "demo", "--console", "--seconds", 40
+    demo = run(*argv, cwd=tmp_path, env=env)
     for line in (
         "synthetic",
+        "Console: http://127.0.0.1:",
         "pump-a: fault alarm raised: shaft_deviation",
         "valve-1: fault alarm raised",
         "pump-b: sensor_fault alarm raised",

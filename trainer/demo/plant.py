@@ -3,13 +3,16 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
+from pathlib import Path
 
 import numpy as np
+import soundfile
 from numpy.typing import NDArray
 
 from edge.machinery.machine import Bearing, Machine, Orders
 from edge.sources.mqtt_pcm import COUNTER_BYTES
 from trainer.pump.simulator import CHANNELS, RATE_HZ, SPEED_RPM, simulate_state
+from trainer.readers import Entry
 from trainer.valve.simulator import one_valves_rows
 
 STEP_S = 0.595  # half a window, so that a phase changes between two windows
@@ -43,6 +46,19 @@ _VALVE_WEAR = {"normal": (-0.3, -0.3, -0.3), "severe": (2.35, 0.3, 0.3)}
 def assets_toml(names: Sequence[str] = ASSETS) -> str:
     """The `[[asset]]` tables of a gateway that watches those assets of this plant."""
     return "\n".join(f'[[asset]]\nname = "{name}"\n{_keys(name)}' for name in names)
+
+
+def record_driven(folder: Path) -> list[Entry]:
+    """The healthy recordings that its baseline learns from."""
+    folder.mkdir()
+    entries = [
+        Entry(folder / f"{rpm}.wav", "normal", unit="m/s2", speed_rpm=rpm) for rpm in LEARNED_RPM
+    ]
+    for entry, rpm in zip(entries, LEARNED_RPM, strict=True):
+        soundfile.write(
+            entry.file, simulate_state("normal", 60, rpm, speed_rpm=rpm), RATE_HZ, "FLOAT"
+        )
+    return entries
 
 
 def _keys(name: str) -> str:

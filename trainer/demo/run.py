@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import soundfile
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from rich.console import Console
 from rich.live import Live
@@ -35,6 +34,7 @@ from trainer.demo.plant import (
     STEP_S,
     Plant,
     assets_toml,
+    record_driven,
 )
 from trainer.demo.table import LiveTable
 from trainer.demo.year import REPORT_FILE, TEXT_FILE, look_back
@@ -42,7 +42,7 @@ from trainer.field.fleet import Fleet
 from trainer.options import TrainOptions
 from trainer.progress import progress
 from trainer.pump.options import PumpOptions
-from trainer.pump.simulator import RATE_HZ, simulate_pump, simulate_state
+from trainer.pump.simulator import simulate_pump
 from trainer.readers import Entry, read_manifest
 from trainer.training import train
 from trainer.valve.options import ValveOptions
@@ -50,11 +50,11 @@ from trainer.valve.simulator import LABEL_COLUMN, simulate_valve
 from trainer.worker import run_in_child
 
 STATION, GATEWAY = "demo", "gw1"
-_SECONDS = 60.0
+SECONDS = 60.0
 _LONGEST_PHASE_S = 15.0
 _START_S = 60.0
 _NEXT = """\
-All of that was synthetic data. With your own:
+All of that was synthetic data. docs/start.md goes through it with your own:
 
   valvewatch analyse RECORDING --speed RPM               name a fault, with no training
   valvewatch inspect FILE                                see how a file is read
@@ -87,7 +87,8 @@ def demo(
         _make_bundles(folder, key)
         stack.enter_context(_gateway(folder, settings, key))
         screen.print(f"A gateway process is publishing to {settings.url}")
-        screen.print(f"{DRIVEN} has learned only healthy running, at {LEARNED_RPM} rpm.")
+        speeds = ", ".join(map(str, LEARNED_RPM))
+        screen.print(f"{DRIVEN} has learned only healthy running, at {speeds} rpm.")
         if console:
             from trainer.console.browser import opened
             from trainer.console.server import serving
@@ -96,7 +97,7 @@ def demo(
             url = stack.enter_context(serving(fleet, folder / "field", folder / "models", key))
             screen.print(f"Console: {url}\nPress Ctrl-C to end.", soft_wrap=True)
             stack.enter_context(opened(url))
-        _run_plant(link, table, seconds or (float("inf") if console else _SECONDS), screen)
+        _run_plant(link, table, seconds or (float("inf") if console else SECONDS), screen)
         screen.print(f"\n{(folder / TEXT_FILE).read_text(encoding='utf-8')}\n", soft_wrap=True)
     if not table.counts:
         raise ValvewatchError("no diagnosis arrived; run it for more --seconds")
@@ -129,7 +130,7 @@ def _make_bundles(folder: Path, key: Ed25519PrivateKey) -> None:
     with progress("Simulating a valve's records and a pump's vibration"):
         simulate_valve(folder / "valve.csv")
         manifest = simulate_pump(folder / "pump")
-        healthy = _record_driven(folder / "driven")
+        healthy = record_driven(folder / "driven")
 
     def train_and_build(name: str, kind: str, entries: list[Entry], options: TrainOptions) -> None:
         model_dir = folder / "models" / name
@@ -151,18 +152,6 @@ def _make_bundles(folder: Path, key: Ed25519PrivateKey) -> None:
         others = pool.submit(the_others)
         train_and_build("pump", "pump", read_manifest(manifest), PumpOptions(quick=True))
         others.result()
-
-
-def _record_driven(folder: Path) -> list[Entry]:
-    folder.mkdir()
-    entries = [
-        Entry(folder / f"{rpm}.wav", "normal", unit="m/s2", speed_rpm=rpm) for rpm in LEARNED_RPM
-    ]
-    for entry, rpm in zip(entries, LEARNED_RPM, strict=True):
-        soundfile.write(
-            entry.file, simulate_state("normal", 60, rpm, speed_rpm=rpm), RATE_HZ, "FLOAT"
-        )
-    return entries
 
 
 @contextmanager

@@ -12,12 +12,12 @@ from tests.station import until
 from trainer.demo.plant import CLASSIFIED, DEAD_SENSOR, PHASES, STANDBY, STEP_S, Plant, assets_toml
 from trainer.field.folder import FieldFolder
 
-SPEED = 6
+SPEED = 12
 PHASE_STEPS = 24
 FAULTS = {"pump-a": "shaft_deviation", "pump-b": "lubrication_failure", "valve-1": "severe"}
 # What goes by the clock, and not by the samples, is sped up with the plant.
-FASTER = {"every = 20": "every = 1.5", "settle = 1": "settle = 0.5"}
-VALVE_TIMING = "alarms = { on_delay = 0.4, off_delay = 0.4, unfamiliar_delay = 0.7 }"
+FASTER = {"every = 20": "every = 0.75", "settle = 1": "settle = 0.25"}
+VALVE_TIMING = "alarms = { on_delay = 0.2, off_delay = 0.2, unfamiliar_delay = 0.35 }"
 
 
 class PlantRun:

@@ -2,11 +2,12 @@ from tests.story import tell_story
 from trainer.pump.simulator import RATE_HZ, simulate_state
 
 
-def test_a_new_fault_goes_from_unfamiliar_to_named_and_rollback_undoes_it(station):
+def test_a_new_fault_goes_from_unfamiliar_to_named_and_rollback_undoes_it(station, valvewatch):
     def runs(state, *seeds):
         return [simulate_state(state, 23.8, seed, severity=1) for seed in seeds]
 
     states, alarms, advice, _ = tell_story(
+        valvewatch,
         station,
         RATE_HZ,
         healthy=runs("normal", 1, 2, 3),
