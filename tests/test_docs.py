@@ -50,7 +50,7 @@ def at_a_station(program, public_key, tmp_path):
     (own / "workstation.toml").write_text(f'mqtt.url = "{broker.url}"')
     options = f'-h 127.0.0.1 -p {broker.port} -i "client-$id" "$@"'
     clients = "".join(
-        f"{name}() {{ id=$BASHPID; timeout 60 {program(name)} {options}; }}\n"
+        f"{name}() {{ id=$BASHPID; timeout --foreground 60 {program(name)} {options}; }}\n"
         for name in ("mosquitto_sub", "mosquitto_pub")
     )
     ours = {"<output of valvewatch key>": public_key, "1883": broker.port, "5020": free_port()}
@@ -82,12 +82,10 @@ def test_the_readme(commands, tmp_path):
 def test_one_recording_leads_to_an_alarm_in_the_control_room_and_a_report(
     commands, at_a_station, tmp_path
 ):
-    alarm = (
-        """sleep() { for _ in {1..300}; do
+    alarm = """sleep() { for _ in {1..300}; do
       mosquitto_sub -t 'valvewatch/+/+/+/state' -C 1 | grep -q '"severity":2' && break
       command sleep 0.2
     done; }\n"""
-    )
     said = at_a_station(alarm + commands)
     assert "outer_race: outer race of the drive-end bearing" in said
     assert re.search(r"^unknown,,unfamiliar,,2,[\d.]+,outer_race,", said, re.M)

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, replace
 
 from polars.exceptions import PolarsError
-from pydantic import ValidationError
 
 from edge.domain.summaries import Level
 from edge.errors import ValvewatchError
@@ -64,7 +63,7 @@ def ranking(field: FieldFolder, read_before: int) -> Ranking:
         try:
             standings.append(standing_of(folder := field.asset(address, name)))
             to_label[key] = labelling.waiting_count(folder)
-        except (ValvewatchError, ValidationError, OSError, PolarsError) as error:
+        except (ValvewatchError, OSError, PolarsError) as error:
             problems[key] = str(error).partition("\n")[0]  # one must not hide the rest
     views = list(map(standing_view, ranked(standings)))
     return Ranking(views, to_label, problems, read, len(assets))

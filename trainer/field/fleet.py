@@ -30,6 +30,7 @@ _REPEATABLE = (
     c.ReadCapture,
     c.MarkPulled,
     c.ReadHistory,
+    c.ReadHours,
     c.GetStatus,
 )
 _TRIES = 3

@@ -1,8 +1,8 @@
 """The field folder that `pull` fills: STATION/GATEWAY/ASSET/, each with ordinary files."""
 
 import io
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,34 @@ from typing import Any
 import numpy as np
 import polars as pl
 from filelock import FileLock
+from pydantic import ValidationError
 
 from codegen.modeldir import file_digest
 from edge.basics.files import write_atomically
-from edge.basics.records import Record, checked_name, require_format
+from edge.basics.records import Part, Record, checked_name, require_format
 from edge.domain.capture import ROUTINE, Capture, CaptureInfo, Judged, Judgement
 from edge.domain.decision import UNKNOWN, Quality
 from edge.domain.observations import InputType
-from edge.errors import ValvewatchError
+from edge.errors import ValvewatchError, explain
 from trainer.field.fleet import split_address
 from trainer.field.manifest import EditableManifest
 from trainer.spreadsheet import write_csv
 
 FIELD_FORMAT = 2
 _FORMAT_FILE = "field.json"
+
+
+class _Marker(Part):
+    format: int
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        remedy = "restore it, or pull into a new folder"
+        raise ValvewatchError(f"{path} is damaged ({explain(error)}); {remedy}") from None
 
 
 class Pulled(Record):
@@ -117,7 +131,8 @@ class AssetFolder:
 
     def captures(self) -> list[Pulled]:
         lines = self.index.read_bytes().splitlines() if self.index.exists() else []
-        return [Pulled.model_validate_json(line) for line in lines]
+        with _reading(self.index):
+            return [Pulled.model_validate_json(line) for line in lines]
 
     def labels(self) -> dict[str, str]:
         """A capture's `file` -> its label, for those that have one."""
@@ -183,7 +198,10 @@ class FieldFolder:
         if not marker.exists():
             self.mark_format()
         else:
-            require_format(json.loads(marker.read_bytes())["format"], FIELD_FORMAT, path)
+            with _reading(marker):
+                require_format(
+                    _Marker.model_validate_json(marker.read_bytes()).format, FIELD_FORMAT, path
+                )
 
     @classmethod
     def existing(cls, path: Path) -> "FieldFolder":
@@ -195,7 +213,9 @@ class FieldFolder:
 
     def mark_format(self) -> None:
         """Call before adding captures. Those of version 1 stay as they are, beside the new."""
-        write_atomically(self.path / _FORMAT_FILE, json.dumps({"format": FIELD_FORMAT}).encode())
+        write_atomically(
+            self.path / _FORMAT_FILE, _Marker(format=FIELD_FORMAT).model_dump_json().encode()
+        )
 
     def gateway(self, address: str) -> Path:
         return self.path.joinpath(*split_address(address))

@@ -16,7 +16,9 @@ from trainer.outlook.load import at_high_load
 _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
 _SURE = 0.8  # the chance of wear, against all other accounts together
-_SURE_OF_A_VALUE = 0.95  # it holds the weather, whose long spells are in no account
+# A spell of weather, which is in no account, can move a bare value by several times its scatter
+# from day to day. So a rise of under this many needs more.
+_WEATHER, _SURE_IN_WEATHER = 10.0, 0.95
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _CLEAR = 3.5  # deviations above the lowest fifth, which noise alone is one time in 200
 _YEAR_S = 365.25 * DAY_S
@@ -144,7 +146,8 @@ def _rising(
         _YEAR_S / span_s,
         kind.value,
     )
-    if futures.chance < (_SURE_OF_A_VALUE if kind is Kind.VALUE else _SURE):
+    is_slight = now - start < _WEATHER * scatter(np.diff(blocks)) / 2**0.5
+    if futures.chance < (_SURE_IN_WEATHER if kind is Kind.VALUE and is_slight else _SURE):
         return NoForecast.NO_TREND
     courses = start + way * futures.at(_AHEAD)
     now = np.median(courses[:, 0])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from edge.basics.clock import DAY_S
 from edge.domain.messages import SEVERITY_NAMES
 from edge.domain.summaries import DEVIATION, RESIDUAL, VALUE, Level, Tracked
+from edge.domain.symptoms import Finding
 from trainer.outlook import wording
 from trainer.outlook.cleaning import firsts, quantile
 from trainer.outlook.forecast import Forecast, Kind, NoForecast, forecast
@@ -76,7 +77,7 @@ def outlooks(history: History, alarms: Sequence[Event]) -> list[Outlook] | NoFor
         )
         if isinstance(result, Forecast):
             found.append(Outlook(quantity, result))
-        else:
+        elif quantity.measure not in set(Finding):  # its one level only says that it is there
             reasons.add(result)
     telling = (own for own in (NoForecast.PAST_LIMITS, NoForecast.NO_TREND) if own in reasons)
     return found or next(telling, NoForecast.TOO_LITTLE_HISTORY)
@@ -138,7 +139,7 @@ def _at_recent_peak(value: Course, residual: Course) -> Iterable[Course]:
     if not (known := np.isfinite(expected)).any():
         return
     time_s = value.time_s[known]
-    days = firsts(time_s, np.arange(0, _RECENT_S + 1, DAY_S))
+    days = firsts(time_s, np.arange(0.0, _RECENT_S + 1, DAY_S))
     for sign in (1, -1):
         if levels := tuple(own for own in value.quantity.levels if own.is_high == (sign > 0)):
             peak = sign * quantile(np.maximum.reduceat(sign * expected[known], days), HIGH_DAY)

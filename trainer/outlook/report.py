@@ -91,7 +91,7 @@ class Report:
             own = asset.standing
             said = f"{asset.name:{width}}  {SEVERITY_NAMES[own.severity]:8}  {self.reason(asset)}"
             if not own.outlook:
-                lines.append(f"{said} ({own.no_forecast})")
+                lines.append(f"{said} (forecast: {own.no_forecast})")
                 continue
             lines += [said, f"{'':{width + 12}}{own.outlook.text}"]
             if self.until_s is not None:

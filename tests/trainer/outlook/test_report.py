@@ -207,3 +207,17 @@ def test_a_damaged_file_is_named(field, valvewatch):
     (file,) = add_valve(field, "a").path.glob("history/hours/*.parquet")
     file.write_bytes(file.read_bytes()[:1000])
     assert "gw1/a has a damaged history" in valvewatch("report", field.path, code=1).output
+    (field.path / "field.json").write_text("{")
+    assert "field.json is damaged" in valvewatch("report", field.path, code=1).output
+
+
+def test_a_finding_that_stands_is_not_past_the_last_limit(field):
+    quantities = (
+        Tracked(subject="", measure="deviation", unit="dB", levels=STEPS),
+        Tracked(subject="casing", measure="outer_race", unit="dB", levels=STEPS[:1]),
+    )
+    figures = np.random.default_rng(0).normal(6, 0.2, (len(HOURS), 3, 2)).astype(np.float32)
+    seconds, time_s = np.tile([3600.0, 0], (len(HOURS), 1)), START.timestamp() + 3600.0 * HOURS
+    part = Summaries(quantities, time_s, 1 + 0 * HOURS, seconds, figures)
+    add_hours(field.asset(GATEWAY, "pump"), [part])
+    assert rank(field)[0].no_forecast == "no trend"
