@@ -122,7 +122,7 @@ class Judge:
             return graded.distance[:, None]
         figures = np.empty((len(rows.raw), len(self.tracked)))
         figures[:, 0], figures[:, 1:] = self._deviations(rows, graded), scores.residuals[:, 0]
-        if self.spec.given and some(graded.quality):
+        if self.spec.given:
             lacks = np.isnan(rows.raw[:, self.spec.given]).any(axis=1)
             figures[lacks | (rows.changes.unlearned != NO_COLUMN), 1:] = np.nan
         return figures

@@ -217,6 +217,13 @@ def test_an_optional_column_may_be_absent_from_later_tables_and_captures(rng, tm
         )
 
 
+def test_no_residual_is_tracked_without_an_optional_given_value(rng, tmp_path):
+    table = plant(rng, rng.uniform(0.3, 1, 300))
+    stream = trained(tmp_path, table, given=["load"], optional=["load"]).stream()
+    verdict = stream.diagnose(Observation({"sink_c": 43, "flow": 9}))
+    assert verdict.quality == "good" and np.isnan(verdict.figures[1:]).all()
+
+
 def test_a_given_category_shifts_what_is_expected_and_a_new_one_is_unlearned(rng, tmp_path, judged):
     def rows(modes, hotter=0):
         one = np.equal(modes, "one pump")
