@@ -45,7 +45,7 @@ def floor(power: Floats, width: int) -> Floats:
     n = power.shape[-1]
     width = min(width, n)
     starts = np.append(np.arange(0, n - width, max(width // 2, 1)), n - width)
-    medians = np.sort(power[..., starts[:, None] + np.arange(width)])[..., width // 2]
+    medians = np.sort(power.take(starts[:, None] + np.arange(width), axis=-1))[..., width // 2]
     place = np.interp(np.arange(n), starts + width // 2, np.arange(len(starts)))
     return np.asarray(np.exp(sample(np.log(medians + TINY), place)))
 
@@ -55,7 +55,7 @@ def sample(values: Floats, at: Floats) -> Floats:
     last = values.shape[-1] - 1
     at = np.clip(at, 0, last)
     below = at.astype(np.intp)
-    low, high = values[..., below], values[..., np.minimum(below + 1, last)]
+    low, high = values.take(below, axis=-1), values.take(np.minimum(below + 1, last), axis=-1)
     return np.asarray(low + (high - low) * (at - below).astype(values.dtype))
 
 
