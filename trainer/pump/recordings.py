@@ -14,6 +14,7 @@ from edge.basics.arrays import Floats, resample
 from edge.basics.names import fold
 from edge.domain.channels import Channel, choose_channels
 from edge.errors import ValvewatchError
+from edge.machinery.spectra import FEWEST_TURNS
 from edge.pump.health import Defect, find_defects
 from edge.pump.model import SHORTEST_WINDOW, Signal, quieter_at
 from edge.pump.stream import LOWEST_RATE_HZ, PAPER_WINDOW_S
@@ -22,6 +23,7 @@ from trainer.pump.options import PumpOptions
 from trainer.readers import Entry, Recording
 
 WINDOWS_A_CLASS = 30  # the default window is shortened until the scarcest class has this many
+_FEWEST_WINDOWS = 12  # of that class, for the sake of more turns in each
 MOST_VALUES = 2**26  # kept of all recordings together: 256 MB
 _PIECE_WINDOWS = 32
 _STOPPED_SHARE = 0.1
@@ -169,6 +171,10 @@ def _default_window(sources: Sequence[LabelledRecording], rate_hz: float) -> int
     # Below this, more windows do not make up for their coarser spectra.
     least = min(2048, round(0.5 * rate_hz))
     enough = max(least, int(min(seconds.values()) * rate_hz / WINDOWS_A_CLASS))
+    # Members that see orders need some turns of the shaft more than they need many windows.
+    if len(seconds) > 1 and all(speeds := [source.origin.speed_rpm for source in sources]):
+        turning_s = FEWEST_TURNS * 60 / min(filter(None, speeds))
+        enough = max(enough, int(min(turning_s, min(seconds.values()) / _FEWEST_WINDOWS) * rate_hz))
     if paper <= min(typical, enough):
         return max(paper, SHORTEST_WINDOW)
     return max(int(prev_fast_len(min(typical, enough), real=True)), SHORTEST_WINDOW)
