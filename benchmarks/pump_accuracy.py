@@ -1,10 +1,12 @@
 """The public tasks through train, build and predict, with each group left out in turn.
 
-python -m benchmarks.pump_accuracy --data DIR [--part peers-window] [--task NAME]
+python -m benchmarks.pump_accuracy --data DIR [--part defaults] [--task NAME]
 """
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,44 +19,47 @@ from benchmarks.pump_peers import PEERS, WINDOW
 from codegen.build import build
 from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
-from edge.ensemble.frontend import FrontEnd
-from edge.ensemble.graph import Graph, Scaling
+from edge.ensemble.graph import Graph, Outputs
 from edge.ensemble.model import EnsembleModel
-from edge.ensemble.spec import GRAPH_FILE, SCALING_FILE
+from edge.machinery.machine import read_machine
 from trainer.classes import ClassOptions, class_indices, resolve_classes
 from trainer.inference import predict
 from trainer.metrics import score
 from trainer.progress import say
+from trainer.pump.coaching import SHARPENINGS
 from trainer.pump.options import PumpOptions
 from trainer.pump.training import load, train_pump
 from trainer.pump.windows import tile
 from trainer.readers import Entry, read_manifest
 
-# manifest, and the rate at which the peers see it
 TASKS = {
-    "cavitation by-repeat": ("pump-cavitation-vib/by-repeat.csv", None),
-    "cavitation by-speed": ("pump-cavitation-vib/by-speed.csv", None),
-    "uestc by-speed": ("uestc-bearing/by-speed.csv", None),
-    "hit by-speed": ("hit-sm-bearing/by-speed.csv", 25600.0),
-    "hit by-rig": ("hit-sm-bearing/by-rig.csv", 25600.0),
+    "cwru by-size": "cwru-bearing/by-size.csv",
+    "hit by-rig": "hit-sm-bearing/by-rig.csv",
+    "paderborn by-bearing": "paderborn-bearing/by-bearing.csv",
+    "uestc by-speed": "uestc-bearing/by-speed.csv",
+    "hit by-speed": "hit-sm-bearing/by-speed.csv",
+    "cavitation by-repeat": "pump-cavitation-vib/by-repeat.csv",
+    "cavitation by-speed": "pump-cavitation-vib/by-speed.csv",
 }
-PARTS = ("peers-window", "default-window", "default-rate", "peers")
+PARTS = ("defaults", "no-speed", "peers")
+PEERS_FASTEST_HZ = 25600.0  # their window is a number of samples, and would be too short in time
 MOST_WINDOWS = 40  # scored of each file
 
 
 def held_out_models(
     entries: Sequence[Entry], options: PumpOptions
-) -> Iterator[tuple[EnsembleModel, list[Entry]]]:
-    """For each group, the model that never saw it, and its entries."""
+) -> Iterator[tuple[EnsembleModel, float, list[Entry]]]:
+    """For each group, the model that never saw it, the trust in its coach, and its entries."""
     for group in sorted({entry.group or "" for entry in entries}):
         training = [e for e in entries if e.group != group]
         with tempfile.TemporaryDirectory() as name:
-            train_pump(training, Path(name, "model"), options)
+            found = train_pump(training, Path(name, "model"), options).evaluation
             built: Any = build(
                 Path(name, "model"), Path(name, "b.vwb"), Ed25519PrivateKey.generate()
             )
-        say(" ".join([f"Without {group}: window {built.model.spec.window}.", *built.notes]))
-        yield built.model, [entry for entry in entries if entry.group == group]
+        trust, window = found.trust if found else 0.0, built.model.spec.window
+        say(" ".join([f"Without {group}: window {window}, trust {trust:g}.", *built.notes]))
+        yield built.model, trust, [entry for entry in entries if entry.group == group]
 
 
 def windows_of(
@@ -72,42 +77,44 @@ def windows_of(
     return windows.samples(rows), labels, np.array([origins[row].group for row in rows])
 
 
-def plain_average(model: EnsembleModel, windows: Floats) -> Indices:
-    """The class that the same int8 members give with equal weights."""
-    arrays: Any = model.bundle.arrays(SCALING_FILE)
-    graph, front_end = Graph(model.bundle.read(GRAPH_FILE)), FrontEnd.of(model.spec)
-    features = (Scaling(**arrays)(front_end.views(window).features()) for window in windows)
-    return np.array([graph(row).members.mean(axis=0).argmax() for row in features])
+class Averaging:
+    """Stands in for a model's graph, and gives the same int8 members equal weights."""
+
+    def __init__(self, graph: Graph):
+        self._graph = graph
+
+    def __call__(self, scaled: Floats) -> Outputs:
+        outputs = self._graph(scaled)
+        return outputs._replace(scores=SHARPENINGS[0] * outputs.members.mean(axis=0))
 
 
 def ensemble_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
-    classes = resolve_classes([entry.label for entry in entries], ClassOptions())
-    parts, averaged = [], []
-    for model, held in held_out_models(entries, options):
+    classes = resolve_classes([entry.label for entry in entries], options.classes)
+    parts, trusts = [], []
+    for model, trust, held in held_out_models(entries, options):
+        averaging: Any = copy(model)
+        averaging._graph = Averaging(averaging._graph)
+        trusts.append(f"{trust:g}")
         for entry in held:
-            found = predict(model, entry)
+            found, averaged = predict(model, entry), predict(averaging, entry)
             true = np.repeat(class_indices(classes, [entry.label]), len(found))
-            columns = true, found.probabilities.argmax(axis=1), found.predicted, found.state
+            likeliest = (own.probabilities.argmax(axis=1) for own in (found, averaged))
+            columns = true, *likeliest, found.predicted, found.state
             parts.append(np.column_stack(columns)[:MOST_WINDOWS])
-        same = options.model_copy(
-            update={"rate_hz": model.spec.rate_hz, "window": model.spec.window}
-        )
-        windows, labels, _ = windows_of(held, classes, same)
-        averaged.append(np.column_stack([labels, plain_average(model, windows)]))
-    true, likeliest, predicted, state = np.concatenate(parts).T
+    true, coached, average, predicted, state = np.concatenate(parts).T
     ran = predicted >= 0  # elsewhere the answer counts as normal, which is the dearest mistake
-    labels, average = np.concatenate(averaged).T
     return [
-        score(true, np.where(ran, likeliest, 0), classes).macro_f1,
-        score(labels, average, classes).macro_f1,
+        score(true, np.where(ran, coached, 0), classes).macro_f1,
+        score(true, np.where(ran, average, 0), classes).macro_f1,
         score(true, np.where(ran, predicted, 0), classes).amc,
         float(np.mean(state[true == 0] == 0)),
         float(np.mean(state[true > 0] == 0)),
+        ", ".join(trusts),
     ]
 
 
 def peer_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
-    classes = resolve_classes([entry.label for entry in entries], ClassOptions())
+    classes = resolve_classes([entry.label for entry in entries], options.classes)
     windows, labels, groups = windows_of(entries, classes, options)
     row = []
     for peer in PEERS.values():
@@ -128,16 +135,29 @@ def main(data: Path, parts: Sequence[str], tasks: Sequence[str], seed: int, quic
     for part in parts:
         rows = []
         for task in tasks:
-            options = PumpOptions(seed=seed, quick=quick)
-            if part != "default-rate":
-                window = None if part == "default-window" else WINDOW
-                options = options.model_copy(update={"rate_hz": TASKS[task][1], "window": window})
+            manifest = data / TASKS[task]
+            entries = read_manifest(manifest)
+            # cwru has no healthy run, so one class stands in for normal.
+            classes = ClassOptions(normal="ball" if task.startswith("cwru") else None)
+            options = PumpOptions(seed=seed, quick=quick, classes=classes)
+            changes: dict[str, Any] = {}
+            if part == "defaults":
+                changes = {"machine": read_machine(manifest.with_name("machine.toml"))}
+            elif part == "no-speed":
+                entries = [replace(entry, speed_rpm=None) for entry in entries]
+            else:
+                changes = {
+                    "rate_hz": min(entries[0].rate_hz or 0, PEERS_FASTEST_HZ),
+                    "window": WINDOW,
+                }
             measure = peer_row if part == "peers" else ensemble_row
-            rows.append([task, *measure(read_manifest(data / TASKS[task][0]), options)])
+            rows.append([task, *measure(entries, options.model_copy(update=changes))])
             say(f"{part}: {rows[-1]}")
-        rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0).tolist()])
         ours = "Macro F1", "of the plain average", "Cost", "Healthy normal", "Faulty normal"
-        print_table(part, ("Task", *(PEERS if part == "peers" else ours)), rows)
+        figures = tuple(PEERS) if part == "peers" else ours
+        means = np.mean([row[1 : 1 + len(figures)] for row in rows], axis=0).tolist()
+        trust = () if part == "peers" else ("Trust in each model's coach",)
+        print_table(part, ("Task", *figures, *trust), [*rows, ["mean", *means, *[""] * len(trust)]])
 
 
 if __name__ == "__main__":

@@ -23,13 +23,12 @@ from edge.ensemble.graph import softmax
 from trainer.classes import ClassOptions, resolve_classes
 from trainer.metrics import Scores, score
 from trainer.pump.coach import Coach, Experience, combine
-from trainer.pump.coaching import KL_WEIGHTS, STEPS
-from trainer.pump.designs import default_designs
 from trainer.pump.ensemble import EnsembleTrainer, Stage
 from trainer.pump.members import LEAST_LOG_PROBABILITY, Member
 from trainer.pump.options import PumpOptions
 from trainer.pump.simulator import simulate_pump
 from trainer.pump.splits import TEST, split_stretches
+from trainer.pump.survey import Survey
 from trainer.pump.training import load
 from trainer.readers import Entry, read_manifest
 
@@ -87,25 +86,34 @@ def sparrow_search(
     return np.asarray(flock[errors.argmin()])
 
 
-def outsiders(trainer: EnsembleTrainer, effort: float) -> tuple[Floats, Floats]:
-    """A forest's and a GRU's log-probabilities of the out-of-fold crops and the test windows."""
-    gru = Member(default_designs(["gru"])[0], trainer.layout, len(trainer.classes.names))
+def outsiders(trainer: EnsembleTrainer) -> tuple[Experience, Experience]:
+    """What a forest and a GRU say of the coach's replay, and of the test windows."""
+    (lstm,) = (m.design for m in trainer.ensemble.members if m.design.kind == "lstm")
+    design = replace(lstm, kind="gru").candidates()[0]
+    gru, examples = Member(design, trainer.layout, len(trainer.classes.names)), trainer.examples
     seen = np.r_[trainer.layout["levels"].columns, trainer.layout["statistics"].columns]
     replay, tested = [], []
     for fold in trainer.split.folds:
         features, labels, scaling = trainer.training_set(fold)
-        gru.fit(features, labels, scaling, effort, trainer.rng)
+        gru.fit(features, labels, scaling, trainer.effort, trainer.rng)
         forest = RandomForestClassifier(
             18, max_depth=5, min_samples_split=4, min_samples_leaf=4, random_state=fold
         ).fit(features[:, seen], labels)
-        for examples, part, into in (
-            (trainer.crops, fold, replay),
-            (trainer.windows, TEST, tested),
-        ):
-            held = scaling(examples.features[examples.part == part])
+        for rows, into in ((trainer.replayed(fold), replay), (trainer.recorded(TEST), tested)):
+            held = scaling(examples.features[rows])
             shares = forest.predict_proba(held[:, seen]).clip(np.exp(LEAST_LOG_PROBABILITY))
-            into.append(np.stack([np.log(shares), gru.log_probabilities(held)], axis=1))
-    return np.concatenate(replay), tested[0]
+            novelty = np.column_stack([np.abs(held[:, seen]).mean(axis=1), gru.novelty(held)])
+            log_probs = np.stack([np.log(shares), gru.log_probabilities(held)], axis=1)
+            known = examples.labels[rows], examples.recording[rows], examples.part[rows]
+            into.append(Experience(novelty, held[:, :0], log_probs, *known))
+    return Experience.join(replay), tested[0]
+
+
+def chosen_of(members: Experience, others: Experience, chosen: Indices) -> Experience:
+    """The experience of some, by their positions among both."""
+    novelty = np.concatenate([members.novelty, others.novelty], axis=1)
+    log_probs = np.concatenate([members.log_probs, others.log_probs], axis=1)
+    return replace(members, novelty=novelty[:, chosen], log_probs=log_probs[:, chosen])
 
 
 def weightings(trainer: EnsembleTrainer, rough: Stage, tested: Experience) -> dict[str, Floats]:
@@ -121,7 +129,6 @@ def weightings(trainer: EnsembleTrainer, rough: Stage, tested: Experience) -> di
         "average": log_probs.mean(axis=1),
         "voting": votes + softmax(log_probs.mean(axis=1)) / 2,  # the average breaks ties
         "sparrow search": fixed @ log_probs,
-        "the coach's prior": combine(log_probs, np.exp(trainer.coach.log_prior), 1),
         "DRL-1": trainer.test(rough)[1],
         "DRL-2": trainer.test(trainer.fine_stage(rough))[1],
     }
@@ -131,8 +138,9 @@ def study(entries: Sequence[Entry], options: PumpOptions, with_combinations: boo
     classes = resolve_classes([entry.label for entry in entries], ClassOptions())
     signal, stretches, _ = load(entries, classes, options)
     split = split_stretches(stretches, signal.window, options.seed)
-    trainer = EnsembleTrainer(split, FrontEnd.of(signal), classes, options.seed, options.quick)
-    trainer.choose_members(options.members)
+    speeds_rpm = Survey.of(split.stretches, FrontEnd.of(signal), classes).speed_rpm
+    trainer = EnsembleTrainer(split, signal, speeds_rpm, classes, options)
+    trainer.choose_members()
     rough = trainer.rough_stage()
     tested = trainer.test(rough)[0]
 
@@ -142,22 +150,23 @@ def study(entries: Sequence[Entry], options: PumpOptions, with_combinations: boo
     tables: Tables = {
         "Table 2": {k: scored(v) for k, v in weightings(trainer, rough, tested).items()}
     }
-    more_replay, more_tested = outsiders(trainer, trainer.effort)
-    replay = np.concatenate([rough.replay.log_probs, more_replay], axis=1)
-    log_probs = np.concatenate([tested.log_probs, more_tested], axis=1)
+    more_replay, more_tested = outsiders(trainer)
+    log_probs = np.concatenate([tested.log_probs, more_tested.log_probs], axis=1)
     kinds = np.array([*(member.design.kind for member in trainer.ensemble.members), "rf", "gru"])
-    prior = np.array([*(member.design.prior for member in trainer.ensemble.members), 1.0, 1.0])
     tables["Table 1"] = {k.upper(): scored(log_probs[:, kinds == k].mean(axis=1)) for k in KINDS}
     if with_combinations:
-        tables["Table A2"] = {}
+        tables["Table A2"], coaching = {}, rough.coaching
         for chosen in (c for size in range(2, 6) for c in combinations(KINDS, size)):
-            own: Indices = np.flatnonzero(np.isin(kinds, chosen))
-            coach = Coach(tested.condition.shape[1], prior[own], classes.cost_matrix)
-            experience = replace(rough.replay, log_probs=replay[:, own])
-            coach.learn(experience, rough.coaching.sharpening, KL_WEIGHTS[0], STEPS, trainer.rng)
-            weights = coach.weigh(tested.condition, log_probs[:, own], trust=1.0)
+            own = np.flatnonzero(np.isin(kinds, chosen))
+            coach = Coach(tested.condition.shape[1], len(own), classes.cost_matrix)
+            replay, held = (
+                chosen_of(rough.replay, more_replay, own),
+                chosen_of(tested, more_tested, own),
+            )
+            coach.learn(replay, coaching.sharpening, coaching.policy.by_condition, trainer.rng)
+            weights = coach.weigh(held.novelty, held.condition, held.log_probs, trust=1.0)
             tables["Table A2"]["+".join(chosen).upper()] = scored(
-                combine(log_probs[:, own], weights, 1)
+                combine(held.log_probs, weights, 1)
             )
     return tables
 

@@ -1,10 +1,11 @@
 """A pump model directory to the contents of its bundle."""
 
+import math
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from edge.basics.arrays import Floats
 from edge.ensemble.familiarity import HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd
 from edge.ensemble.graph import Graph, Scaling, softmax
+from edge.ensemble.inputs import Inputs
 from edge.ensemble.model import known_distance
 from edge.ensemble.spec import ANSWERS_FILE, FAMILIARITY_FILE, GRAPH_FILE, ORDERS_FILE, SCALING_FILE
 from edge.errors import ValvewatchError
@@ -24,6 +26,11 @@ from edge.pump.measures import centre
 _CALIBRATION_WINDOWS = 300
 _CANDIDATE_ANSWERS = 100
 _BATCH_WINDOWS = 8
+
+
+class _Crop(NamedTuple):
+    samples: Floats  # (channels, window)
+    speed_rpm: float  # as stated, or NaN
 
 
 def compile_model(model_dir: Path) -> Contents:
@@ -37,45 +44,56 @@ def compile_model(model_dir: Path) -> Contents:
         model_dir / FAMILIARITY_FILE, lambda **arrays: BandFamiliarity.from_arrays(arrays, HEALTHY)
     )
 
-    def sample(count: int) -> list[Floats]:
+    def sample(count: int) -> list[_Crop]:
         places = zip(*random_places(stretches, spec.window, count, rng), strict=True)
-        return [stretches[i].samples[:, start : start + spec.window] for i, start in places]
+        return [
+            _Crop(
+                stretches[i].samples[:, start : start + spec.window],
+                stretches[i].origin.speed_rpm or math.nan,
+            )
+            for i, start in places
+        ]
 
     known = sample(_CANDIDATE_ANSWERS)
     rows, probabilities = np.array([0, len(known) - 1]), np.empty((2, 0))
     notes: tuple[str, ...] = ()
     if not recipe.baseline:
-        scaling = read_arrays(model_dir / SCALING_FILE, Scaling)
+        scaling, inputs = read_arrays(model_dir / SCALING_FILE, Scaling), Inputs(spec, spec.views)
 
-        def features(parts: Iterable[Floats]) -> Floats:
-            found = [scaling(front_end.views(windows).features()) for windows in parts]
+        def features(crops: list[_Crop], disturbed: bool) -> Floats:
+            found = []
+            for first in range(0, len(crops), _BATCH_WINDOWS):
+                waves, speeds_rpm = _stacked(crops[first : first + _BATCH_WINDOWS])
+                if disturbed:
+                    waves, speeds_rpm[-1] = disturb(waves, rng), math.nan  # a tachometer may fail
+                found.append(scaling(inputs.of_windows(waves, speeds_rpm)))
             return np.concatenate(found, dtype=np.float32)
 
         # The checks are other crops than those that set the int8 ranges.
         calibration, checks = (
-            features(disturb(batch, rng) for batch in _batches(sample(count)))
-            for count in (_CALIBRATION_WINDOWS, CHECK_WINDOWS)
+            features(sample(count), True) for count in (_CALIBRATION_WINDOWS, CHECK_WINDOWS)
         )
         files[GRAPH_FILE], exact = _convert(model_dir / ENSEMBLE_FILE, calibration, checks)
         files[SCALING_FILE] = (model_dir / SCALING_FILE).read_bytes()
         graph = Graph(files[GRAPH_FILE])
         notes = (_pass_gate(model_dir, recipe, exact, _probabilities(graph, checks)),)
         # Each class's clearest window, which no platform's rounding will turn.
-        candidates = _probabilities(graph, features(_batches(known)))
+        candidates = _probabilities(graph, features(known, False))
         rows = np.unique(candidates.argmax(axis=0))
         probabilities = candidates[rows]
-    windows = centre(np.stack([known[row] for row in rows]))
+    windows, speeds_rpm = _stacked([known[row] for row in rows])
     files[ANSWERS_FILE] = npz_bytes(
         windows=windows,
+        speeds_rpm=speeds_rpm,
         distances=known_distance(spec, front_end, healthy, front_end.spectrum(windows)),
         probabilities=probabilities,
     )
     return Contents(recipe.manifest(spec.model_dump(mode="json")), files, notes)
 
 
-def _batches(windows: list[Floats]) -> Iterator[Floats]:
-    for first in range(0, len(windows), _BATCH_WINDOWS):
-        yield centre(np.stack(windows[first : first + _BATCH_WINDOWS]))
+def _stacked(crops: list[_Crop]) -> tuple[Floats, Floats]:
+    windows, speeds_rpm = zip(*crops, strict=True)
+    return centre(np.stack(windows)), np.array(speeds_rpm)
 
 
 def _convert(model_file: Path, calibration: Floats, checks: Floats) -> tuple[bytes, Floats]:

@@ -1,4 +1,4 @@
-"""The views of a window that the members see. Training and gateways run this same code.
+"""The views of a window in Hz and seconds. Training and gateways run this same code.
 
 No one view transfers to every speed and machine, so there are several, all from one FFT a channel.
 """
@@ -44,11 +44,6 @@ class Views(NamedTuple):
     levels: Floats  # (bands,) narrow among the shaft orders and wide above
     condition: Floats  # (bands,) a coarse spectrum, for the coach
 
-    def features(self) -> Floats:
-        """(..., features): all views side by side."""
-        lead = self.shape.shape[:-2]
-        return np.concatenate([view.reshape(*lead, -1) for view in self], -1, dtype=np.float32)
-
 
 class Spectrum(NamedTuple):
     """Each is (..., channels, ...)."""
@@ -56,13 +51,6 @@ class Spectrum(NamedTuple):
     wave: Floats  # tapered, at the model's rate
     bins: Bins  # the usable ones, from the first above 0 Hz
     power: Floats
-
-
-class Place(NamedTuple):
-    """Where a view lies among the features, and its shape."""
-
-    columns: slice
-    shape: tuple[int, ...]
 
 
 class FrontEnd:
@@ -103,14 +91,6 @@ class FrontEnd:
     @classmethod
     def of(cls, signal: Signal) -> "FrontEnd":
         return cls(signal.rate_hz, signal.window, len(signal.channels))
-
-    def layout(self) -> dict[str, Place]:
-        places, start = {}, 0
-        views = self.views(np.zeros((self.channels, self.window), np.float32))
-        for name, view in zip(Views._fields, views, strict=True):
-            places[name] = Place(slice(start, start + view.size), view.shape)
-            start += view.size
-        return places
 
     def levels_of(self, power: Floats) -> Floats:
         return self._levels.log_mean(power)

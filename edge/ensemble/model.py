@@ -15,6 +15,7 @@ from edge.ensemble.familiarity import ANY, HEALTHY, BandFamiliarity
 from edge.ensemble.frontend import FrontEnd, Spectrum
 from edge.ensemble.graph import Graph, Scaling, softmax
 from edge.ensemble.healthy import Comparison, Healthy
+from edge.ensemble.inputs import Inputs
 from edge.ensemble.spec import (
     ANSWERS_FILE,
     FAMILIARITY_FILE,
@@ -69,12 +70,13 @@ class EnsembleModel:
         self._graph = None
         if not bundle.manifest.baseline:
             self._any = BandFamiliarity.from_arrays(arrays, ANY)
+            self._inputs = Inputs(self.spec, self.spec.views)
             self._scaling = Scaling(**bundle.arrays(SCALING_FILE))
             self._graph = Graph(bundle.read(GRAPH_FILE))
 
     def diagnose(self, window: Observation[Floats]) -> Verdict:
         spectrum = self._front_end.spectrum(window.input)
-        probabilities, members = self._classify(spectrum)
+        probabilities, members = self._classify(spectrum, window.point.speed_rpm)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
         found = self._compare(spectrum, window.point)
         distance, familiar = found.distance, not found.differs
@@ -101,7 +103,7 @@ class EnsembleModel:
         found = self._compare(spectrum, window.point, usable)
         if not 1 < found.distance < np.inf:
             return Verdict(self.names, Quality.SENSOR_FAULT)
-        probabilities, _ = self._classify(spectrum)
+        probabilities, _ = self._classify(spectrum, window.point.speed_rpm)
         predicted = int(cheapest(probabilities, self._costs)) if self._graph else 0
         named = (predicted, probabilities) if predicted else (NO_CLASS, [])
         return self._verdict(found, Quality.SENSOR_FAULT, *named, Evidence())
@@ -109,12 +111,17 @@ class EnsembleModel:
     def self_test(self) -> None:
         """Raise unless stored raw windows give what they gave on the workstation."""
         answers = self.bundle.arrays(ANSWERS_FILE)
-        for window, distance, expected in zip(
-            answers["windows"], answers["distances"], answers["probabilities"], strict=True
+        speeds_rpm = answers.get("speeds_rpm", [None] * len(answers["windows"]))  # not in version 1
+        for window, speed_rpm, distance, expected in zip(
+            answers["windows"],
+            speeds_rpm,
+            answers["distances"],
+            answers["probabilities"],
+            strict=True,
         ):
             spectrum = self._front_end.spectrum(centre(window))
             found = known_distance(self.spec, self._front_end, self._fine, spectrum)
-            probabilities, _ = self._classify(spectrum)
+            probabilities, _ = self._classify(spectrum, speed_rpm)
             if not (
                 np.allclose(found, distance, rtol=_DISTANCE_TOLERANCE)
                 and np.allclose(probabilities, expected, rtol=0, atol=_PROBABILITY_TOLERANCE)
@@ -162,12 +169,13 @@ class EnsembleModel:
             else (),
         )
 
-    def _classify(self, spectrum: Spectrum) -> tuple[list[float], tuple[MemberVote, ...] | None]:
+    def _classify(
+        self, spectrum: Spectrum, speed_rpm: float | None
+    ) -> tuple[list[float], tuple[MemberVote, ...] | None]:
         """Class probabilities and the members' votes. A baseline has neither."""
         if self._graph is None:
             return [], None
-        views = self._front_end.views_of(spectrum)
-        outputs = self._graph(self._scaling(views.features()))
+        outputs = self._graph(self._scaling(self._inputs.of_spectrum(spectrum, speed_rpm)))
         votes, weights = outputs.members.argmax(axis=1).tolist(), outputs.weights[:, 0].tolist()
         members = tuple(
             MemberVote(name=name, vote=self.names[vote], weight=round(weight, 3))

@@ -11,4 +11,5 @@ ANSWERS_FILE = "answers.npz"
 
 class EnsembleSpec(VibrationSpec):
     members: tuple[str, ...] = ()  # none for a baseline
+    views: tuple[str, ...] = ()  # in the order of the graph's input; version 1 names none
     graded: bool = False  # whether it has expected levels, which version 1 lacks

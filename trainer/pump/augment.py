@@ -5,6 +5,7 @@ A batch is (windows, channels, ...) in standard deviations, and its targets (win
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -15,11 +16,22 @@ Batch: TypeAlias = tuple[Floats, Floats]
 # The third argument is how many deviations one decibel is.
 Augmentation: TypeAlias = Callable[[Floats, Floats, float, np.random.Generator], Batch]
 
-_GAIN_DB, _TILT_DB = 6.0, 3.0
+GAIN_DB, _TILT_DB = 6.0, 3.0
 _SPEED_RATIO = 1.5
 _ALIKE = 8  # windows that share one draw of a speed
 _FOREIGN = 18  # windows of a batch
 _RIPPLES = np.arange(1, 25)
+
+
+def ripples(shape: tuple[int, ...], points: int, rng: np.random.Generator) -> Floats:
+    """(*shape, points): smooth random curves of about unit size, as resonances give a spectrum."""
+    amplitudes = rng.standard_normal((*shape, len(_RIPPLES))) / _RIPPLES**0.5
+    return amplitudes @ _cosines(points)
+
+
+@cache
+def _cosines(points: int) -> Floats:
+    return np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, points)))
 
 
 def mixup(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
@@ -31,7 +43,7 @@ def mixup(views: Floats, targets: Floats, per_db: float, rng: np.random.Generato
 
 def remount(views: Floats, targets: Floats, per_db: float, rng: np.random.Generator) -> Batch:
     """Another gain and tilt of a spectrum, as a sensor has after it is refitted."""
-    gain_db, tilt_db = (rng.normal(0, size, (len(views), 1, 1)) for size in (_GAIN_DB, _TILT_DB))
+    gain_db, tilt_db = (rng.normal(0, size, (len(views), 1, 1)) for size in (GAIN_DB, _TILT_DB))
     change_db = gain_db + tilt_db * np.linspace(-1, 1, views.shape[-1])
     change_db[:_FOREIGN] *= 3  # the first windows become foreign spectra, whose level may be any
     return views + (per_db * change_db).astype(np.float32), targets
@@ -46,11 +58,9 @@ def foreign_spectra(
     ones leaves the decision to the envelope members instead of outvoting them.
     """
     size_db = np.exp(rng.uniform(math.log(2), math.log(10), (_FOREIGN, 1, 1)))
-    amplitudes = rng.standard_normal((_FOREIGN, views.shape[1], len(_RIPPLES))) / _RIPPLES**0.5
-    waves = np.cos(np.pi * np.outer(_RIPPLES, np.linspace(0, 1, views.shape[-1])))
     views, targets = views.copy(), targets.copy()
     views[:_FOREIGN] *= rng.uniform(0, 1, (_FOREIGN, 1, 1))
-    views[:_FOREIGN] += per_db * size_db * (amplitudes @ waves)
+    views[:_FOREIGN] += per_db * size_db * ripples((_FOREIGN, views.shape[1]), views.shape[-1], rng)
     targets[:_FOREIGN] = 1 / targets.shape[1]
     return views, targets
 

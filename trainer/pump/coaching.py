@@ -1,6 +1,6 @@
 """Trains candidate coaches, and decides on held-out data how far to trust the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,23 +15,29 @@ from trainer.significance import gain
 # An average of members is too soft for a 10:1 decision. Fitted freely on a few hard groups, the
 # factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
 SHARPENINGS = (4.0, 3.0, 5.0)
-KL_WEIGHTS = (0.02, 0.004)
-_TRUSTS = (0.5, 1.0)
-STEPS = 150
+_TRUSTS = (1.0, 0.5)
+_LEAST_GAIN = 0.005  # in reward; a policy that learned nothing may gain this by chance
 _ABOVE_CHANCE = 0.15  # of the way from guessing to perfect
 
 
 @dataclass(frozen=True)
 class Coaching:
     sharpening: float
-    trust: float  # the share of the actor's offsets that is used; 0 keeps the prior
+    trust: float  # the share of the actor's offsets that is used; 0 is the plain average
     policy: Policy  # learned from all folds
     by_fold: Mapping[int, Policy]  # each learned without that fold
-    weights: Floats  # (n, members) of the validation windows, each by its fold's policy
-    explored: Floats  # the same for the best learned policy in full, trusted or not
 
-    def probabilities(self, validation: Experience) -> Floats:
-        return combine(validation.log_probs, self.weights, self.sharpening)
+    def weights(self, coach: Coach, held_out: Experience) -> Floats:
+        """(n, members), each by the policy that has not seen its fold."""
+        weights = np.empty(held_out.novelty.shape)
+        for fold in np.unique(held_out.part).tolist():
+            coach.adopt(self.by_fold.get(fold, self.policy))
+            own = held_out.where(rows := held_out.part == fold)
+            weights[rows] = coach.weigh(own.novelty, own.condition, own.log_probs, self.trust)
+        return weights
+
+    def probabilities(self, coach: Coach, held_out: Experience) -> Floats:
+        return combine(held_out.log_probs, self.weights(coach, held_out), self.sharpening)
 
 
 def train_coach(
@@ -40,48 +46,58 @@ def train_coach(
     validation: Experience,
     classes: Classes,
     rng: np.random.Generator,
-    kl_weights: Sequence[float] = KL_WEIGHTS,
 ) -> Coaching:
-    """Learn from `replay`, and choose on `validation` with each fold left out of its own coach."""
-    costs, folds = classes.cost_matrix, np.unique(validation.part).tolist()
-    prior, blank = (
-        coach.weigh(validation.condition, validation.log_probs, 0.0),
-        coach.untrained(rng),
-    )
-    best = Coaching(SHARPENINGS[0], 0.0, blank, dict.fromkeys(folds, blank), prior, prior)
+    """Learn from `replay`, and judge each fold by a coach that learned without it.
+
+    `validation` has the windows as they were recorded, and `replay` crops and variants of them.
+    """
+    folds = np.unique(validation.part).tolist()
+    average = Coaching(SHARPENINGS[0], 0.0, coach.untrained(rng), {})
     # Without both healthy and faulty windows to answer for, one-sided answers would win.
     if len(folds) < 2 or not 0 < np.count_nonzero(validation.labels) < len(validation.labels):
-        return best
-    if not beats_chance(best.probabilities(validation).argmax(axis=1), validation.labels):
-        return best
+        return average
+    if not beats_chance(validation.log_probs.mean(axis=1).argmax(axis=1), validation.labels):
+        return average
 
-    def cost(coaching: Coaching) -> float:
-        return float(mistake_costs(coaching.probabilities(validation), validation, costs).mean())
+    def answers(coaching: Coaching) -> Floats:
+        return coaching.probabilities(coach, validation)
 
-    unlearned = min((replace(best, sharpening=factor) for factor in SHARPENINGS), key=cost)
-    if prior.shape[1] == 1:
-        return unlearned
-    sharpening, candidates = unlearned.sharpening, []
-    for kl_weight in kl_weights:
-        by_fold, weights = {}, np.empty((len(_TRUSTS), *prior.shape))
-        for fold in folds:
-            others, rows = replay.where(replay.part != fold), validation.part == fold
-            by_fold[fold] = coach.learn(others, sharpening, kl_weight, STEPS, rng)
-            for i, trust in enumerate(_TRUSTS):
-                weights[i, rows] = coach.weigh(
-                    validation.condition[rows], validation.log_probs[rows], trust
-                )
-        candidates += [
-            Coaching(sharpening, trust, by_fold[folds[0]], by_fold, own, weights[-1])
-            for trust, own in zip(_TRUSTS, weights, strict=True)
-        ]
-    rival = unlearned.probabilities(validation)
-    proven = [
-        c for c in candidates if improves(c.probabilities(validation), rival, validation, classes)
+    def costs(coaching: Coaching) -> Floats:
+        return mistake_costs(answers(coaching), validation, classes.cost_matrix)
+
+    def reward(coaching: Coaching) -> float:
+        weights = coaching.weights(coach, replay)[:, None]
+        return float(coach.rewards(replay, weights, coaching.sharpening).mean())
+
+    def learned(by_condition: bool) -> Coaching:
+        by_fold = {
+            fold: coach.learn(replay.where(replay.part != fold), sharpening, by_condition, rng)
+            for fold in folds
+        }
+        return Coaching(sharpening, 1.0, by_fold[folds[0]], by_fold)
+
+    def sharpened(coaching: Coaching) -> Coaching:
+        each = (replace(coaching, sharpening=factor) for factor in SHARPENINGS)
+        return min(each, key=lambda own: costs(own).mean())
+
+    average = sharpened(average)
+    if validation.novelty.shape[1] == 1:
+        return average
+    sharpening = average.sharpening
+    best, freer = learned(by_condition=False), learned(by_condition=True)
+    if improves(answers(freer), answers(best), validation, classes):
+        best = freer
+    harmless = [
+        coaching
+        for coaching in (replace(best, trust=trust) for trust in _TRUSTS)
+        if not gain(costs(average), costs(coaching), validation.recording).clear
     ]
-    best = min(proven or candidates, key=cost)
-    best = replace(best, policy=coach.learn(replay, sharpening, best.policy.kl_weight, STEPS, rng))
-    return best if proven else replace(best, trust=0.0, weights=prior)
+    least = reward(average) + _LEAST_GAIN
+    best = max(
+        (c for c in harmless if reward(c) > least), key=reward, default=replace(best, trust=0.0)
+    )
+    policy = coach.learn(replay, sharpening, best.policy.by_condition, rng)
+    return replace(sharpened(best), policy=policy)
 
 
 def mistake_costs(

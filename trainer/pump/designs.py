@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.ensemble.framework import keras
-from edge.ensemble.frontend import FRAMES, Place
+from edge.ensemble.frontend import FRAMES
+from edge.ensemble.inputs import SPEEDLESS, Place, shows_orders
+from edge.ensemble.orders import VIEWED_ORDERS, OrderViews
+from edge.pump.model import Signal
 from trainer.pump.augment import Augmentation, change_speed, drift, foreign_spectra, mixup, remount
 
 _DROPOUT = 0.2
+_FEWEST_TURNS = 6  # in a window of every recording, for members that see orders
 # Layer sizes to search. The first is the default, and the second is the paper's (Table A1).
 GRID = {
-    "mlp": ((128, 64), (64, 32, 8), (256,)),
+    "mlp": ((64,), (64, 32, 8), (128, 64)),
     "cnn": ((16, 32, 32, 32), (42, 82)),
     "lstm": ((32,), (21, 14)),
     "gru": ((32,), (20, 10)),
@@ -23,14 +27,17 @@ class Design:
     kind: str
     views: tuple[str, ...]  # several are joined along their last axis
     augmentations: tuple[Augmentation, ...] = ()
-    prior: float = 1.0  # its weight until the coach knows better
-    rate: float = 0.003
-    steps: int = 300
+    rate: float = 0.006
+    steps: int = 200
     sizes: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
         return "-".join((self.kind, *self.views))
+
+    @property
+    def needs_speed(self) -> bool:
+        return self.views[0] in OrderViews._fields
 
     def candidates(self) -> list["Design"]:
         return [replace(self, sizes=sizes) for sizes in GRID[self.kind]]
@@ -40,22 +47,46 @@ class Design:
         return (*shapes[0][:-1], sum(shape[-1] for shape in shapes))
 
 
-_DESIGNS = (
-    Design("mlp", ("shape",), (foreign_spectra,), prior=3.0, steps=600),
-    Design("mlp", ("levels",), (remount, foreign_spectra), prior=2.0, steps=500),
-    Design("mlp", ("phase",), (mixup,), prior=1.5),
-    Design("mlp", ("phase", "statistics"), (drift, mixup), prior=2.5),
+_GENERAL = (
+    Design("mlp", ("shape",), (foreign_spectra,), steps=400),
+    Design("mlp", ("levels",), (remount, foreign_spectra), steps=400),
+    Design("mlp", ("phase",), (mixup,)),
+    Design("mlp", ("phase", "statistics"), (drift, mixup)),
     Design("mlp", ("statistics",), (mixup,)),
+)
+_IN_TIME = (
     # No change of speed here: fault frequencies are this member's cue.
-    Design("mlp", ("modulation",), (mixup,), prior=1.5),
+    Design("mlp", ("modulation",), (mixup,)),
     Design("cnn", ("envelopes",), (change_speed,), rate=0.005, steps=350),
     Design("lstm", ("envelopes",), (change_speed,), rate=0.008, steps=350),
     Design("gru", ("envelopes",), (change_speed,), rate=0.008, steps=350),
 )
+_IN_ORDERS = (
+    Design("mlp", ("velocity", "speed"), (mixup,)),
+    Design("cnn", ("orders",), (mixup,), rate=0.005),
+    Design("lstm", ("orders",), (mixup,), rate=0.008),
+    Design("gru", ("orders",), (mixup,), rate=0.008),
+)
+_WITH_BEARINGS = (Design("mlp", ("faults",), (mixup,)), Design("mlp", ("parts",), (mixup,)))
+_WITHOUT_BEARINGS = (Design("mlp", ("orders",), (mixup,)),)
 
 
-def default_designs(kinds: Sequence[str]) -> list[Design]:
-    return [design.candidates()[0] for design in _DESIGNS if design.kind in kinds]
+def default_designs(
+    kinds: Sequence[str], signal: Signal, speeds_rpm: Sequence[float]
+) -> list[Design]:
+    """Views in orders replace those in time if every training window, by its speed, has them."""
+    designs: tuple[Design, ...] = _GENERAL + _IN_TIME
+    if all(shows_orders(signal, rpm, _FEWEST_TURNS) for rpm in set(speeds_rpm)):
+        # Some member must still answer for a window that comes without a speed.
+        designs = _GENERAL if "mlp" in kinds else _IN_TIME
+        designs += (_WITH_BEARINGS if signal.machine.faults() else _WITHOUT_BEARINGS) + _IN_ORDERS
+    return [design.candidates()[0] for design in designs if design.kind in kinds]
+
+
+def views_for(designs: Sequence[Design]) -> list[str]:
+    """Those that these members and their coach see."""
+    views = [view for design in designs for view in design.views] + ["condition"]
+    return list(dict.fromkeys(views + [SPEEDLESS] * any(d.needs_speed for d in designs)))
 
 
 def build_net(design: Design, layout: Mapping[str, Place], n_classes: int) -> Any:
@@ -68,14 +99,14 @@ def build_net(design: Design, layout: Mapping[str, Place], n_classes: int) -> An
         for size in design.sizes:
             x = layers.Dropout(_DROPOUT)(layers.Dense(size, activation="relu")(x))
     else:
-        in_time = layers.Permute((2, 1))(layers.Reshape((-1, shape[-1]))(views))
+        along = layers.Permute((2, 1))(layers.Reshape((-1, shape[-1]))(views))
         body = _convolutional if design.kind == "cnn" else _recurrent
-        x = layers.Dropout(_DROPOUT)(body(design, in_time))
+        x = layers.Dropout(_DROPOUT)(body(design, along))
     return keras.Model(views, layers.Dense(n_classes)(x), name=design.name)
 
 
 def _convolutional(design: Design, x: Any) -> Any:
-    """Pooled over time, so that it does not matter when an impact comes."""
+    """Pooled, so that it does not matter when an impact comes, or at which order a bearing is."""
     layers = keras.layers
     stride = 2 if len(design.sizes) > 2 else 4
     for size in design.sizes:
@@ -93,7 +124,8 @@ def _convolutional(design: Design, x: Any) -> Any:
 def _recurrent(design: Design, x: Any) -> Any:
     """Unrolled over a few frames: the int8 converter cannot take a loop."""
     layers = keras.layers
-    x = layers.Dense(24, activation="relu")(layers.Reshape((FRAMES, -1))(x))
+    frames = VIEWED_ORDERS if design.needs_speed else FRAMES
+    x = layers.Dense(24, activation="relu")(layers.Reshape((frames, -1))(x))
     cell = layers.LSTM if design.kind == "lstm" else layers.GRU
     for size in design.sizes:
         x = cell(size, return_sequences=True, unroll=True, use_cudnn=False)(x)

@@ -1,38 +1,38 @@
 """The paper's steps iii to ix: search, rough training, coaching, fine training and the refit."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codegen.ensemble.framework import keras
-from codegen.ensemble.store import random_places
 from edge.basics.arrays import Floats
 from edge.domain.decision import Classes
-from edge.ensemble.frontend import FrontEnd
-from edge.ensemble.graph import Scaling
+from edge.ensemble.graph import FEATURE_LIMIT, Scaling
+from edge.ensemble.inputs import SPEEDLESS, Inputs
+from edge.pump.model import Signal
 from trainer.progress import progress
-from trainer.pump.coach import Coach, Experience, Policy, combine, state_of
+from trainer.pump.coach import Coach, Experience, Policy
 from trainer.pump.coaching import (
-    KL_WEIGHTS,
     SHARPENINGS,
     Coaching,
     beats_chance,
     improves,
     train_coach,
 )
-from trainer.pump.designs import Design, default_designs
-from trainer.pump.examples import Examples, fit_scaling, join_views, split_views
+from trainer.pump.designs import Design, default_designs, views_for
+from trainer.pump.examples import RECORDED, VARIED, Examples, fit_scaling, join_views, split_views
 from trainer.pump.learner import Weights
 from trainer.pump.members import LEAST_LOG_PROBABILITY, Ensemble, Member
+from trainer.pump.options import PumpOptions
 from trainer.pump.results import Trial
 from trainer.pump.splits import TEST, Split
-from trainer.pump.windows import Windows, tile
 from trainer.significance import gain
 
-_LEAST_CROPS, _MOST_CROPS = 2400, 5000
-_QUICK_EFFORT, _SEARCH_EFFORT = 0.35, 0.5  # shares of a member's steps
+_QUICK_EFFORT, _SEARCH_EFFORT = 0.5, 0.5  # shares of a member's steps
+_WITHOUT_SPEED = -12.0  # added to a log-weight, which leaves nothing of it
 
 
 @dataclass(frozen=True)
@@ -40,96 +40,125 @@ class Stage:
     """The members of every fold after one stage of training, and their coach."""
 
     weights: dict[int, list[Weights]]
-    replay: Experience  # out-of-fold crops, which the coach learns from
-    validation: Experience  # out-of-fold windows, which choices are made on
+    validation: Experience  # out-of-fold windows as recorded, which choices are made on
+    replay: Experience  # crops and variants of the same recordings, which the coach learns from
     coaching: Coaching
-
-    @property
-    def probabilities(self) -> Floats:
-        return self.coaching.probabilities(self.validation)
 
 
 class EnsembleTrainer:
     """Holds the features and the traced nets, which all stages share."""
 
     def __init__(
-        self, split: Split, front_end: FrontEnd, classes: Classes, seed: int, quick: bool = False
+        self,
+        split: Split,
+        signal: Signal,
+        speeds_rpm: Floats,
+        classes: Classes,
+        options: PumpOptions,
     ):
-        keras.utils.set_random_seed(seed)
-        self.split, self.classes, self.quick = split, classes, quick
-        self.rng = np.random.default_rng(seed)
-        self.layout = front_end.layout()
-        self.effort = _QUICK_EFFORT if quick else 1.0
-        tiles = tile(split.stretches, front_end.window)
-        count = int(np.clip(3 * len(tiles), _LEAST_CROPS, _MOST_CROPS))
-        places = random_places(split.stretches, front_end.window, count, self.rng)
-        crops = Windows(split.stretches, front_end.window, *places)
-        self.windows = Examples.of(tiles, split.part, front_end, classes)
-        self.crops = Examples.of(crops, split.part, front_end, classes)
+        """`speeds_rpm` is of the split's windows end to end, and NaN where none is known."""
+        keras.utils.set_random_seed(options.seed)
+        self.split, self.classes, self.quick = split, classes, options.quick
+        self.rng = np.random.default_rng(options.seed)
+        self.effort = _QUICK_EFFORT if options.quick else 1.0
+        self._designs = default_designs(options.members, signal, speeds_rpm.tolist())
+        inputs = Inputs(signal, views_for(self._designs))
+        self.layout = inputs.layout
+        self.examples = Examples.of(split, inputs, speeds_rpm, classes, self.rng)
         self._condition = self.layout["condition"].columns
-        self._for_coach = fit_scaling(self.crops.features[self.crops.part != TEST], self.layout)
+        self._for_coach = fit_scaling(
+            self.examples.features[self._training_rows(TEST)], self.layout
+        )
         self._scalings: dict[int | None, Scaling] = {}
         self.trials: list[Trial] = []
         self.curves: dict[str, list[float]] = {}
 
-    def choose_members(self, kinds: Sequence[str]) -> None:
+    def choose_members(self) -> None:
         """Steps iii to v: one member for each view, its sizes chosen on the first fold."""
-        designs = default_designs(kinds)
         if self.quick or not self.split.folds:
-            members = [self._member(design) for design in designs]
+            members = [self._member(design) for design in self._designs]
         else:
-            with progress("Searching for each member's size", len(designs)) as advance:
-                members = [self._search(design, advance) for design in designs]
+            with progress("Searching for each member's size", len(self._designs)) as advance:
+                members = [self._search(design, advance) for design in self._designs]
         self.ensemble = Ensemble(members)
         conditions = self._condition.stop - self._condition.start
-        self.coach = Coach(
-            conditions, np.array([design.prior for design in designs]), self.classes.cost_matrix
-        )
+        self.coach = Coach(conditions, len(members), self.classes.cost_matrix)
 
     def rough_stage(self) -> Stage:
-        return self._stage("Training the members on each fold", self._rough)
+        weights, recorded, varied = {}, [], []
+        with progress("Training the members on each fold", len(self.split.folds) + 1) as advance:
+            for fold in self.split.folds:
+                self._rough(fold)
+                weights[fold] = self.ensemble.weights()
+                recorded.append(self._experience(self.recorded(fold), fold))
+                varied.append(self._experience(self.replayed(fold), fold))
+                advance()
+            validation, replay = Experience.join(recorded), Experience.join(varied)
+            coaching = train_coach(self.coach, replay, validation, self.classes, self.rng)
+        return Stage(weights, validation, replay, coaching)
 
     def fine_stage(self, rough: Stage) -> Stage:
-        def train(fold: int) -> None:
-            self.ensemble.restore(rough.weights[fold])
-            others = rough.replay.where(rough.replay.part != fold)
-            self._fine(fold, rough.coaching, rough.coaching.by_fold[fold], others)
+        """Each fold's coach is then as fine training left it."""
+        weights, recorded, policies, coaching = {}, [], {}, rough.coaching
+        with progress("Fine training under the coach", len(self.split.folds)) as advance:
+            for fold in self.split.folds:
+                self.ensemble.restore(rough.weights[fold])
+                policy = coaching.by_fold.get(fold, coaching.policy)
+                others = rough.replay.where(rough.replay.part != fold)
+                policies[fold] = self._fine(fold, coaching, policy, others)
+                weights[fold] = self.ensemble.weights()
+                recorded.append(self._experience(self.recorded(fold), fold))
+                advance()
+        coaching = replace(coaching, by_fold=policies)
+        return Stage(weights, Experience.join(recorded), rough.replay, coaching)
 
-        return self._stage("Fine training under the coach", train)
+    def probabilities(self, stage: Stage) -> Floats:
+        """Of its validation windows."""
+        return stage.coaching.probabilities(self.coach, stage.validation)
 
     def fine_helps(self, fine: Stage, rough: Stage) -> bool:
-        return improves(fine.probabilities, rough.probabilities, rough.validation, self.classes)
+        found, rival = self.probabilities(fine), self.probabilities(rough)
+        return improves(found, rival, rough.validation, self.classes)
 
     def test(self, stage: Stage) -> tuple[Experience, Floats]:
-        """Step ix: the test part through the first fold's members, and its probabilities."""
-        fold, coaching = self.split.folds[0], stage.coaching
+        """Step ix: the test part through the first fold's members and coach; its probabilities."""
+        fold = self.split.folds[0]
         self.ensemble.restore(stage.weights[fold])
-        self.coach.adopt(coaching.policy)
-        tested = self._experience(self.windows, TEST, fold)
-        weights = self.coach.weigh(tested.condition, tested.log_probs, coaching.trust)
-        return tested, combine(tested.log_probs, weights, coaching.sharpening)
+        tested = self._experience(self.recorded(TEST), fold)
+        as_fold = replace(tested, part=np.full_like(tested.part, fold))
+        return tested, stage.coaching.probabilities(self.coach, as_fold)
 
-    def refit(self, rough: Stage | None, fine: Stage | None) -> tuple[Any, Scaling]:
-        """The model to ship, trained on everything as far as the last stage given."""
+    def refit(self, rough: Stage | None, with_fine: bool) -> tuple[Any, Scaling]:
+        """The model to ship, trained on everything."""
         with progress("Training the members on all the data"):
             self._rough(None)
-            if rough and fine:
-                self._fine(None, rough.coaching, rough.coaching.policy, rough.replay)
-        if last := fine or rough:
-            self.coach.adopt(last.coaching.policy)
-            return self._graph(last.coaching.trust, last.coaching.sharpening), self._scaling(None)
-        return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
+            if rough is None:
+                return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
+            coaching, policy = rough.coaching, rough.coaching.policy
+            if with_fine:
+                policy = self._fine(None, coaching, policy, rough.replay)
+        self.coach.adopt(policy)
+        return self._graph(coaching.trust, coaching.sharpening), self._scaling(None)
 
-    def _training_rows(self, fold: int | None) -> Any:
-        """The crops that `fold` trains on; with None, all."""
-        return slice(None) if fold is None else ~np.isin(self.crops.part, (fold, TEST))
+    def recorded(self, part: int) -> NDArray[np.bool_]:
+        """Which examples are that part's windows, end to end."""
+        return np.asarray((self.examples.part == part) & (self.examples.kind == RECORDED))
+
+    def replayed(self, part: int) -> NDArray[np.bool_]:
+        """Which are its crops and variants, for the coach."""
+        return np.asarray((self.examples.part == part) & (self.examples.kind != RECORDED))
+
+    def _training_rows(self, fold: int | None) -> NDArray[np.bool_]:
+        """The examples that `fold` trains on; with None, those of every part."""
+        held_out = np.isin(self.examples.part, () if fold is None else (fold, TEST))
+        return np.asarray(~held_out & (self.examples.kind != VARIED))
 
     def _member(self, design: Design) -> Member:
         return Member(design, self.layout, len(self.classes.names))
 
     def _scaling(self, fold: int | None) -> Scaling:
         if fold not in self._scalings:
-            scaling = fit_scaling(self.crops.features[self._training_rows(fold)], self.layout)
+            scaling = fit_scaling(self.examples.features[self._training_rows(fold)], self.layout)
             # One coach serves all folds, so its input must mean the same in each.
             scaling.mean[self._condition] = self._for_coach.mean[self._condition]
             scaling.gain[self._condition] = self._for_coach.gain[self._condition]
@@ -138,22 +167,23 @@ class EnsembleTrainer:
 
     def training_set(self, fold: int | None) -> tuple[Floats, Any, Scaling]:
         rows, scaling = self._training_rows(fold), self._scaling(fold)
-        return scaling(self.crops.features[rows]), self.crops.labels[rows], scaling
+        return scaling(self.examples.features[rows]), self.examples.labels[rows], scaling
 
     def _search(self, design: Design, advance: Callable[[], None]) -> Member:
         """A validation fold is small, so another size must beat the default clearly."""
         fold = self.split.folds[0]
-        training, held = self.training_set(fold), self.windows.part == fold
-        features, labels = training[2](self.windows.features[held]), self.windows.labels[held]
-        members = [self._member(candidate) for candidate in design.candidates()]
-        errors, better = [], []
-        for i, member in enumerate(members):
+        training, held = self.training_set(fold), self.recorded(fold)
+        features, labels = training[2](self.examples.features[held]), self.examples.labels[held]
+        recording, members, errors, better = self.examples.recording[held], [], [], []
+        for i, candidate in enumerate(design.candidates()):
+            members.append(member := self._member(candidate))
             member.fit(*training, _SEARCH_EFFORT, self.rng)
             votes = member.log_probabilities(features).argmax(axis=1)
             errors.append((votes != labels).astype(np.float64))
-            clear = gain(errors[i], errors[0], self.windows.recording[held]).clear
-            if clear and beats_chance(votes, labels):
+            if gain(errors[i], errors[0], recording).clear and beats_chance(votes, labels):
                 better.append(i)
+            if not gain(0 * errors[0], errors[0], recording).clear:
+                break  # not even a faultless net would be adopted
         best = min(better, key=lambda i: errors[i].mean(), default=0)
         self.trials += [
             Trial(design.name, member.design.sizes, float(errors[i].mean()), i == best)
@@ -169,56 +199,51 @@ class EnsembleTrainer:
 
     def _fine(
         self, fold: int | None, coaching: Coaching, policy: Policy, replay: Experience
-    ) -> None:
+    ) -> Policy:
         """The coach learns from `replay`. The members' own batch would teach it who memorizes."""
 
         def update_coach(features: Floats, log_probs: Floats) -> Floats:
-            self.coach.fine_step(replay, coaching.sharpening, policy.kl_weight, self.rng)
-            weights = self.coach.weigh(features[:, self._condition], log_probs, coaching.trust)
-            return coaching.sharpening * weights
+            if coaching.trust:
+                self.coach.fine_step(replay, coaching.sharpening, self.rng)
+            state = self.ensemble.novelty(features), features[:, self._condition], log_probs
+            return coaching.sharpening * self.coach.weigh(*state, coaching.trust)
 
         self.coach.adopt(policy)
         self.ensemble.restore(self.ensemble.weights())
         self.ensemble.fine_train(*self.training_set(fold)[:2], update_coach, self.rng)
+        return self.coach.updated(policy)
 
-    def _experience(self, examples: Examples, part: int, fold: int) -> Experience:
-        """What the members, as trained for `fold`, say of that `part` of the examples."""
-        rows = examples.part == part
+    def _experience(self, rows: NDArray[np.bool_], fold: int) -> Experience:
+        """What the members, as trained for `fold`, say of those examples."""
+        examples, ensemble = self.examples, self.ensemble
         features = self._scaling(fold)(examples.features[rows])
         known = examples.labels[rows], examples.recording[rows], examples.part[rows]
         condition = features[:, self._condition].copy()
-        return Experience(condition, self.ensemble.log_probs(features), *known)
-
-    def _stage(self, task: str, train: Callable[[int], None]) -> Stage:
-        weights, crops, windows = {}, [], []
-        with progress(task, len(self.split.folds) + 1) as advance:
-            for fold in self.split.folds:
-                train(fold)
-                weights[fold] = self.ensemble.weights()
-                crops.append(self._experience(self.crops, fold, fold))
-                windows.append(self._experience(self.windows, fold, fold))
-                advance()
-            replay, validation = Experience.join(crops), Experience.join(windows)
-            kl_weights = KL_WEIGHTS[:1] if self.quick else KL_WEIGHTS
-            coaching = train_coach(
-                self.coach, replay, validation, self.classes, self.rng, kl_weights
-            )
-        return Stage(weights, replay, validation, coaching)
+        return Experience(
+            ensemble.novelty(features), condition, ensemble.log_probs(features), *known
+        )
 
     def _graph(self, trust: float, sharpening: float) -> Any:
         """Members and coach as one model: features -> scores, log-probabilities and weights."""
-        ops, n_classes = keras.ops, len(self.classes.names)
-        features = keras.Input(self.crops.features.shape[1:])
+        ops, n_classes, members = keras.ops, len(self.classes.names), self.ensemble.members
+        flat, features = keras.layers.Flatten, keras.Input(self.examples.features.shape[1:])
         views = split_views(features, self.layout, ops)
-        logits = [
-            member.net(join_views(views, member.design.views, ops))
-            for member in self.ensemble.members
-        ]
+        seen = [join_views(views, member.design.views, ops) for member in members]
+        logits = [member.net(own) for member, own in zip(members, seen, strict=True)]
         stacked = ops.reshape(ops.concatenate(logits, axis=1), (-1, len(logits), n_classes))
         log_probs = ops.maximum(ops.log_softmax(stacked), LEAST_LOG_PROBABILITY)
-        condition = keras.layers.Flatten()(views["condition"])
-        offsets = self.coach.actor(state_of(condition, log_probs, ops))
-        weights = ops.softmax(offsets * trust + self.coach.log_prior[None].astype(np.float32))
-        weights = ops.expand_dims(weights, -1)
+        condition = flat()(views["condition"])
+        if trust:
+            sizes = [ops.mean(ops.abs(flat()(own)), axis=1, keepdims=True) for own in seen]
+            offsets = (
+                self.coach.layers(ops.concatenate(sizes, axis=1), condition, log_probs) * trust
+            )
+        else:  # any value will do if all have it, but a constant would have no int8 scale
+            offsets = condition[:, :1] * np.ones((1, len(members)), np.float32)
+        if SPEEDLESS in views:
+            # Scaled, that view is 0 as in all training windows, or else at the limit.
+            needs = np.array([[member.design.needs_speed for member in members]], np.float32)
+            offsets += flat()(views[SPEEDLESS]) * (needs * _WITHOUT_SPEED / FEATURE_LIMIT)
+        weights = ops.expand_dims(ops.softmax(offsets), -1)
         scores = ops.matmul(ops.transpose(weights, (0, 2, 1)), log_probs)[:, 0] * sharpening
         return keras.Model(features, [scores, log_probs, weights])

@@ -1,6 +1,7 @@
 """Scores the held-out predictions of a training run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from edge.domain.decision import NO_CLASS, Classes, cheapest
 from edge.ensemble.graph import softmax
 from trainer.calibration import fit_calibration
 from trainer.metrics import held_out_score
-from trainer.pump.coach import combine
 from trainer.pump.ensemble import EnsembleTrainer, Stage
-from trainer.pump.results import AVERAGE, COACH, FINE, LEARNED, PRIOR, EnsembleScores, Figure
+from trainer.pump.examples import RECORDED
+from trainer.pump.results import AVERAGE, COACH, FINE, LEARNED, EnsembleScores, Figure
 from trainer.pump.splits import TEST
 
 
@@ -26,8 +27,11 @@ def evaluate(
     trainer: EnsembleTrainer, rough: Stage, fine: Stage | None, kept: Stage
 ) -> tuple[EnsembleScores, Indices]:
     """Also the class of each of the trainer's windows that the figures are of; else NO_CLASS."""
-    classes, validation, part = trainer.classes, kept.validation, trainer.windows.part
-    labels, recording, probabilities = validation.labels, validation.recording, kept.probabilities
+    classes, validation = trainer.classes, kept.validation
+    labels, recording = validation.labels, validation.recording
+    part = trainer.examples.part[trainer.examples.kind == RECORDED]
+    probabilities = trainer.probabilities(kept)
+    weights = kept.coaching.weights(trainer.coach, validation)
     windows = np.concatenate([np.flatnonzero(part == fold) for fold in trainer.split.folds])
     headline = slice(None)
     if trainer.split.has_test:
@@ -47,10 +51,10 @@ def evaluate(
         },
         combinations={
             name: figure(found, validation.labels, classes)
-            for name, found in _combinations(rough, fine, trainer.coach.log_prior).items()
+            for name, found in _combinations(trainer, rough, fine).items()
         },
         weights={
-            classes.names[label]: kept.coaching.weights[validation.labels == label].mean(0).tolist()
+            classes.names[label]: weights[validation.labels == label].mean(0).tolist()
             for label in np.unique(validation.labels)
         },
         trust=kept.coaching.trust,
@@ -64,13 +68,12 @@ def evaluate(
     return evaluation, predicted
 
 
-def _combinations(rough: Stage, fine: Stage | None, log_prior: Floats) -> Mapping[str, Floats]:
-    log_probs, coaching = rough.validation.log_probs, rough.coaching
-    weightings = {
-        AVERAGE: np.full(log_probs.shape[:2], 1 / log_probs.shape[1]),
-        PRIOR: np.exp(log_prior),
-        LEARNED: coaching.explored,
-        COACH: coaching.weights,
+def _combinations(
+    trainer: EnsembleTrainer, rough: Stage, fine: Stage | None
+) -> Mapping[str, Floats]:
+    trusts = {AVERAGE: 0.0, LEARNED: 1.0, COACH: rough.coaching.trust}
+    found = {
+        name: replace(rough.coaching, trust=trust).probabilities(trainer.coach, rough.validation)
+        for name, trust in trusts.items()
     }
-    found = {name: combine(log_probs, w, coaching.sharpening) for name, w in weightings.items()}
-    return {**found, FINE: fine.probabilities} if fine else found
+    return {**found, FINE: trainer.probabilities(fine)} if fine else found

@@ -82,6 +82,7 @@ def fit_model(
         running_rms=tuple(rms_ranges(survey.rms)),
         slowest_rpm=min(survey.speed_rpm[survey.speed_rpm > 0].tolist(), default=None),
         members=tuple(results.losses),
+        views=results.views,
         graded=True,
     )
     return Fitted(
@@ -174,14 +175,14 @@ def _test_baseline(holdout: Holdout, saved: Healthy, results: PumpResult) -> Pum
 def _fit_ensemble(
     holdout: Holdout, options: PumpOptions, results: PumpResult
 ) -> tuple[PumpResult, dict[str, Stored]]:
-    split, front_end = holdout.split, FrontEnd.of(holdout.signal)
+    split, speeds_rpm = holdout.split, holdout.survey.speed_rpm
     with progress("Preparing the views"):
         # A baseline never comes here, and so needs no TensorFlow.
         from trainer.pump.ensemble import EnsembleTrainer
         from trainer.pump.evaluation import evaluate
 
-        trainer = EnsembleTrainer(split, front_end, holdout.classes, options.seed, options.quick)
-    trainer.choose_members(options.members)
+        trainer = EnsembleTrainer(split, holdout.signal, speeds_rpm, holdout.classes, options)
+    trainer.choose_members()
     rough = fine = None
     if split.folds:
         rough = trainer.rough_stage()
@@ -190,9 +191,10 @@ def _fit_ensemble(
         evaluation, predicted = evaluate(trainer, rough, tried, fine or rough)
         outcome = holdout.outcome(predicted)
         results = replace(results, outcome=outcome, evaluation=evaluation)
-    model, scaling = trainer.refit(rough, fine)
+    model, scaling = trainer.refit(rough, with_fine=fine is not None)
     results = replace(
         results.with_warnings(split.warnings()),
+        views=tuple(trainer.layout),
         search=trainer.trials,
         losses={name: np.round(curve, 3).tolist() for name, curve in trainer.curves.items()},
     )

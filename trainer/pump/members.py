@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 
 from codegen.ensemble.framework import tf
 from edge.basics.arrays import Floats, Indices
-from edge.ensemble.frontend import Place
 from edge.ensemble.graph import FEATURE_LIMIT, Scaling
+from edge.ensemble.inputs import Place
 from trainer.pump.augment import Batch
 from trainer.pump.designs import Design, build_net
 from trainer.pump.examples import balanced_batches, join_views, split_views
@@ -69,6 +69,10 @@ class Member:
         found: Floats = np.maximum(log_softmax(np.concatenate(logits), -1), LEAST_LOG_PROBABILITY)
         return found
 
+    def novelty(self, features: Floats) -> Floats:
+        """(n,) how far its views are from its training data, in deviations."""
+        return np.asarray(np.abs(self._views(features)).reshape(len(features), -1).mean(axis=1))
+
     def _views(self, features: Floats) -> Floats:
         views: Floats = join_views(split_views(features, self._layout), self.design.views)
         return views
@@ -106,6 +110,9 @@ class Ensemble:
     def log_probs(self, features: Floats) -> Floats:
         """(n, members, classes) log-probabilities."""
         return np.stack([member.log_probabilities(features) for member in self.members], axis=1)
+
+    def novelty(self, features: Floats) -> Floats:
+        return np.stack([member.novelty(features) for member in self.members], axis=1)
 
     def weights(self) -> list[Weights]:
         return [member.net.get_weights() for member in self.members]

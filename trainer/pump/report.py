@@ -16,7 +16,7 @@ from edge.ensemble.spec import EnsembleSpec
 from edge.pump.expected import STEPS_DB
 from edge.pump.measures import zone
 from trainer.pump.holdout import RISES_DB
-from trainer.pump.results import AVERAGE, COACH, FINE, PRIOR, EnsembleScores, PumpResult
+from trainer.pump.results import AVERAGE, COACH, FINE, EnsembleScores, PumpResult
 from trainer.pump.spectra import Spectra, segment_length
 from trainer.report.page import Page
 from trainer.report.plots import label, plot
@@ -47,11 +47,11 @@ def pump_report(
         "steps_db": STEPS_DB,
         "most_panels": _MOST_PANELS,
         "bin_hz": spec.rate_hz / segment,
-        "ways": {"average": AVERAGE, "prior": PRIOR, "coach": COACH, "fine": FINE},
+        "ways": {"average": AVERAGE, "coach": COACH, "fine": FINE},
         "spectra_plot": _spectra(spec, classes.names, spectra, results.line_hz, is_measured),
         "is_measured": is_measured,
         "weights_plot": found and _weights(found),
-        "reward_plot": rewards and _curves(rewards, "Minus the cost"),
+        "reward_plot": rewards and _curves(rewards, "Reward"),
         "loss_plot": results.losses and _curves(results.losses, "Cross-entropy"),
     }
     return Page("pump.html", content)

@@ -6,7 +6,7 @@ from edge.domain.calibration import Calibration
 from trainer.metrics import Scores
 from trainer.result import TrainingResult
 
-AVERAGE, PRIOR, LEARNED, COACH = "plain average", "prior", "learned policy", "coach"
+AVERAGE, LEARNED, COACH = "plain average", "learned policy", "coach"
 FINE = "coach after fine training"
 
 
@@ -71,5 +71,6 @@ class PumpResult(TrainingResult):
     notes: list[str]
     speeds: Speeds | None = None  # None if no healthy recording had one
     evaluation: EnsembleScores | None = None
+    views: tuple[str, ...] = ()  # that the members and the coach see
     search: list[Trial] = field(default_factory=list)
     losses: dict[str, list[float]] = field(default_factory=dict)

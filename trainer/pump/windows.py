@@ -41,11 +41,14 @@ class Windows:
             np.stack([self.stretches[t].samples[:, s : s + self.window] for t, s in places])
         )
 
+    def batches(self) -> list[slice]:
+        step = max(1, _BATCH_VALUES // (self.window * len(self.stretches[0].samples)))
+        return [slice(first, first + step) for first in range(0, len(self), step)]
+
     def map(self, function: Callable[[Floats], Floats]) -> Floats:
         """`function` of every window, a batch at a time."""
-        step = max(1, _BATCH_VALUES // (self.window * len(self.stretches[0].samples)))
-        batches = (self.samples(slice(i, i + step)) for i in range(0, len(self), step))
-        return np.concatenate([function(batch).astype(np.float32) for batch in batches])
+        found = (function(self.samples(rows)).astype(np.float32) for rows in self.batches())
+        return np.concatenate(list(found))
 
 
 def tile(stretches: Sequence[RunningStretch], window: int) -> Windows:

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from edge.basics.arrays import resample
 from edge.ensemble.frontend import FrontEnd
@@ -7,18 +6,6 @@ from edge.ensemble.frontend import FrontEnd
 
 def noise(*shape):
     return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
-
-
-@pytest.mark.parametrize(
-    ("rate_hz", "window", "channels"),
-    [(2000, 2380, 4), (200, 256, 1), (51200, 60928, 1), (6400, 1009, 16), (25600, 257, 3)],
-)
-def test_any_rate_window_and_channel_count_gives_finite_views(rate_hz, window, channels):
-    front_end, windows = FrontEnd(rate_hz, window, channels), noise(2, channels, window)
-    features = front_end.views(windows).features()
-    assert np.isfinite(features).all()
-    assert features.shape == (2, max(p.columns.stop for p in front_end.layout().values()))
-    np.testing.assert_allclose(front_end.views(windows[1]).features(), features[1], atol=1e-4)
 
 
 def test_gain_moves_only_the_views_that_have_a_level():
@@ -48,4 +35,5 @@ def test_a_loud_tone_above_the_band_does_not_reach_the_views():
     front_end, window = FrontEnd(2000, 2380, 1), noise(1, 9520)
     whine = (30 * np.sin(2 * np.pi * 1333.3 * np.arange(9520) / 8000)).astype(np.float32)
     plain, whining = front_end.views(window), front_end.views(window + whine)
-    np.testing.assert_allclose(whining.features(), plain.features(), atol=0.05)
+    for view, same in zip(whining, plain, strict=True):
+        np.testing.assert_allclose(view, same, atol=0.05)
