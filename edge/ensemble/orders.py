@@ -5,6 +5,7 @@ A fault keeps its orders at another speed and on another mounting, where a spect
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from edge.basics.arrays import Floats
 from edge.domain.symptoms import Finding
 from edge.machinery.lines import TINY
-from edge.machinery.spectra import STEPS, TURNS, Spectra, average, order_spectra
-from edge.machinery.strengths import fault_strengths
+from edge.machinery.spectra import ORDERS, STEPS, TURNS, Spectra, average, order_spectra
+from edge.machinery.strengths import fault_strengths, highest_step
 from edge.pump.model import Signal
 
 VIEWED_ORDERS = 16  # three harmonics of most races
@@ -37,9 +38,8 @@ def order_views(wave: Floats, speed_rpm: float, signal: Signal) -> OrderViews:
     """Of (channels, samples) at the model's rate."""
     channels, spectra = len(wave), _spectra(wave, speed_rpm, signal)
     viewed = VIEWED_ORDERS * STEPS
-    above = spectra.envelope[..., :viewed] - spectra.envelope_floor[..., :viewed]
-    peaks = np.maximum.reduceat(above, np.arange(0, viewed, STEPS // _BINS), axis=-1)
-    depth = np.sqrt(np.maximum(peaks, 0))
+    above, pooled = spectra.envelope_above_floor, STEPS // _BINS
+    depth = np.sqrt(reduce(np.maximum, (above[..., i:viewed:pooled] for i in range(pooled))))
     # The deepest of several bands is deeper by chance too.
     orders = np.stack([depth.max(axis=1) + _LEAST_DEPTH, depth.mean(axis=1)], axis=1)
     velocity = spectra.velocity[:, STEPS // 4 :][:, :viewed].reshape(channels, -1, STEPS // 2)
@@ -60,14 +60,18 @@ def _spectra(wave: Floats, speed_rpm: float, signal: Signal) -> Spectra:
     """Over many turns, lines would be narrow enough to fall between the grid's points."""
     count = math.ceil(speed_rpm / 60 * wave.shape[1] / signal.rate_hz / (2 * TURNS))
     pieces = np.split(wave[:, : wave.shape[1] // count * count], count, axis=1)
-    each = [order_spectra(piece, signal.rate_hz, speed_rpm, signal.channels) for piece in pieces]
+    steps = min(max(VIEWED_ORDERS * STEPS, highest_step(signal.machine)) + STEPS, len(ORDERS))
+    each = [
+        order_spectra(piece, signal.rate_hz, speed_rpm, signal.channels, steps=steps)
+        for piece in pieces
+    ]
     # Any wider search than a bearing's slip confuses the races.
     return replace(average(each) if count > 1 else each[0], speed_is_measured=True)
 
 
 def _part_depths(spectra: Spectra, signal: Signal) -> Floats:
     """(channels, parts, 6), each the most of all the bearings."""
-    strengths = fault_strengths(spectra, signal.machine) if signal.machine.bearing else []
+    strengths = fault_strengths(spectra, signal.machine)
     parts = [part for part in _PARTS if any(own.fault.finding is part for own in strengths)]
     depths = np.zeros((len(spectra.velocity), len(parts), 6), np.float32)
     for own in strengths:

@@ -42,21 +42,26 @@ def power_spectrum(signal: Floats, bins: int | None = None) -> Floats:
 
 def floor(power: Floats, width: int) -> Floats:
     """What lies between the lines: the medians of stretches of `width` bins, joined smoothly."""
-    n = power.shape[-1]
-    width = min(width, n)
-    starts = np.append(np.arange(0, n - width, max(width // 2, 1)), n - width)
-    medians = np.sort(power.take(starts[:, None] + np.arange(width), axis=-1))[..., width // 2]
-    place = np.interp(np.arange(n), starts + width // 2, np.arange(len(starts)))
-    return np.asarray(np.exp(sample(np.log(medians + TINY), place)))
+    *lead, n = power.shape
+    half = min(width, n) // 2
+    halves = power[..., : n // half * half].reshape(*lead, -1, half)
+    stretches = np.concatenate([halves[..., :-1, :], halves[..., 1:, :]], axis=-1)
+    stretches.sort()
+    logs = np.log(stretches[..., half : half + 1] + TINY)
+    logs = np.concatenate([logs[..., :1, :], logs, logs[..., -1:, :], logs[..., -1:, :]], axis=-2)
+    joined = (logs[..., 1:, :] - logs[..., :-1, :]) * (np.arange(half, dtype=logs.dtype) / half)
+    joined += logs[..., :-1, :]
+    return np.asarray(np.exp(joined, out=joined).reshape(*lead, -1)[..., :n])
 
 
 def sample(values: Floats, at: Floats) -> Floats:
     """(..., n) between its bins, by straight lines. `at` is held to the ends."""
-    last = values.shape[-1] - 1
-    at = np.clip(at, 0, last)
-    below = at.astype(np.intp)
-    low, high = values.take(below, axis=-1), values.take(np.minimum(below + 1, last), axis=-1)
-    return np.asarray(low + (high - low) * (at - below).astype(values.dtype))
+    below = np.floor(at).astype(np.intp)
+    low, found = (values.take(each, axis=-1, mode="clip") for each in (below, below + 1))
+    found -= low
+    found *= (at - below).astype(values.dtype)
+    found += low
+    return found
 
 
 def decibels(power: Floats) -> Floats:

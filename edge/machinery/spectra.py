@@ -1,6 +1,7 @@
 """The order front end: velocity and envelope spectra against multiples of the shaft's speed."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -22,6 +23,7 @@ _WHITENING_ORDERS = 4
 _TALLEST_TONE = 30  # times the floor's power: tones left taller would beat with each other
 _ENVELOPE_REACH = 0.8  # of a band's width; it cannot carry faster changes
 _FLOOR_ORDERS = 2
+_ENVELOPE_POINTS = 12  # kept in a cycle of the highest order, whose depth then falls by 1%
 AVERAGED_PIECES = 8  # real noise is not steady enough for more to make a line surer
 
 Band = tuple[float, float]  # in Hz
@@ -47,6 +49,10 @@ class Spectra:
     @cached_property
     def envelope_floor(self) -> Floats:
         return floor(self.envelope, _FLOOR_ORDERS * STEPS)
+
+    @cached_property
+    def envelope_above_floor(self) -> Floats:
+        return np.asarray(np.maximum(self.envelope - self.envelope_floor, 0))
 
     @cached_property
     def velocity_floor(self) -> Floats:
@@ -82,10 +88,12 @@ def order_spectra(
     speed_rpm: float,
     channels: Sequence[Channel],
     bands: tuple[Band, ...] | None = None,
+    steps: int = len(ORDERS),
 ) -> Spectra:
     """Of (channels, samples), best about `TURNS` turns long. A broken channel gives zeros.
 
-    A channel is taken as acceleration unless its unit is one of velocity.
+    A channel is taken as acceleration unless its unit is one of velocity. Only so many `steps` of
+    the grid are given.
     """
     bands = bands or envelope_bands(rate_hz, speed_rpm)
     n = piece.shape[1]
@@ -93,39 +101,54 @@ def order_spectra(
     piece = np.where(sound_rows(piece)[:, None], piece, 0).astype(np.float32, copy=False)
     tapered = (piece - piece.mean(axis=1, keepdims=True)) * hann(n)
     bins = np.fft.rfft(padded(tapered, length), norm="forward")
-    power = bins.real**2 + bins.imag**2
+    power = np.abs(bins) ** 2
     per_order = speed_rpm / 60 * length / rate_hz  # bins
 
-    at = ORDERS * per_order
-    velocity = sample(power, at) * (at < power.shape[1] - 1) * (8 * (length / n) ** 2)
-    omega = 2 * np.pi * speed_rpm / 60 * np.maximum(ORDERS, 1 / STEPS)
+    at = ORDERS[:steps] * per_order
+    velocity = sample(power, at)
+    velocity[:, np.searchsorted(at, power.shape[1] - 1) :] = 0
+    omega = (2 * np.pi * speed_rpm / 60 * np.maximum(ORDERS[:steps], 1 / STEPS)).astype(np.float32)
     for row, channel in zip(velocity, channels, strict=True):
         to_m_s2 = unit_factor(channel.unit, "m/s2") or 1
         row *= (unit_factor(channel.unit, "mm/s") or 1e3 * to_m_s2 / omega) ** 2
+    velocity *= 8 * (length / n) ** 2
 
     level = floor(power, max(round(_WHITENING_ORDERS * per_order), 8))
-    white = bins / np.sqrt(np.maximum(level, power / _TALLEST_TONE))
-    envelope = np.zeros((len(piece), len(bands), len(ORDERS)), np.float32)
+    white = bins * (1 / np.sqrt(np.maximum(level, power / _TALLEST_TONE)))
+    envelope = np.zeros((len(piece), len(bands), steps), np.float32)
+    by_width = defaultdict(list)  # like bands go through each transform together
     for i, (low_hz, high_hz) in enumerate(bands):
+        low = round(low_hz * length / rate_hz)
+        width = min(int((high_hz - low_hz) * length / rate_hz), white.shape[1] - low)
         if low_hz < rate_hz / 2:
-            low, high = (round(hz * length / rate_hz) for hz in (low_hz, high_hz))
-            depths = _envelope_spectrum(white[:, low:high], n / length, per_order)
-            envelope[:, i, : depths.shape[1]] = depths
-    turns = per_order * n / length
-    return Spectra(velocity.astype(np.float32), envelope, bands, speed_rpm, turns)
+            by_width[width].append((i, low))
+    for width, alike in by_width.items():
+        reached = at[: math.ceil(_ENVELOPE_REACH * width / per_order * STEPS)]
+        size = fast_length(width + math.ceil(reached[-1]) + 8)
+        shifted = np.zeros((len(piece), len(alike), size), white.dtype)
+        for place, (_, low) in enumerate(alike):
+            shifted[:, place, :width] = white[:, low : low + width]
+        rows = [i for i, _ in alike]
+        envelope[:, rows, : len(reached)] = _envelope_spectrum(shifted, n / length, reached)
+    return Spectra(velocity, envelope, bands, speed_rpm, per_order * n / length)
 
 
-def _envelope_spectrum(band: Bins, filled: float, per_order: float) -> Floats:
-    """Of (channels, bins) of a tapered signal that has `filled` that share of its transform."""
-    at = ORDERS[: math.ceil(_ENVELOPE_REACH * band.shape[1] / per_order * STEPS)] * per_order
-    length = fast_length(band.shape[1] + math.ceil(at[-1]) + 8)
-    size = np.abs(np.fft.ifft(padded(band, length))[:, : round(filled * length)])
-    taper = hann(size.shape[1])
-    change = size / (size.sum(axis=1, keepdims=True) + TINY)
-    change -= change.sum(axis=1, keepdims=True) * (taper / taper.sum())
+def _envelope_spectrum(bands: Bins, filled: float, at: Floats) -> Floats:
+    """At those bins, of (..., bins) of a tapered signal that has `filled` that share of its time."""
+    length = bands.shape[-1]
+    size = np.abs(np.fft.ifft(bands))
+    if (pooled := int(length / (_ENVELOPE_POINTS * at[-1]))) > 1:
+        size = size[..., : length // pooled * pooled].reshape(*size.shape[:-1], -1, pooled)
+        size = size @ np.ones(pooled, size.dtype)
+    points = length / max(pooled, 1)
+    size = size[..., : round(filled * points)]
+    change = size / (size.sum(axis=-1, keepdims=True) + TINY)
+    change -= change.sum(axis=-1, keepdims=True) * (hann(size.shape[-1]) * (2 / size.shape[-1]))
     # Padded to twice its length, so that a line between two bins keeps its height.
-    depth = 2 * np.abs(np.fft.rfft(padded(change, 2 * length))[:, : 2 * math.ceil(at[-1]) + 2])
-    return sample(depth * depth, 2 * at)
+    longer = fast_length(math.ceil(2 * points))
+    at = at * (longer / points)
+    depth = 2 * np.abs(np.fft.rfft(padded(change, longer))[..., : math.ceil(at[-1]) + 2])
+    return sample(depth * depth, at)
 
 
 def average(parts: Iterable[Spectra]) -> Spectra:

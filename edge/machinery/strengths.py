@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from edge.basics.arrays import Floats
-from edge.machinery.lines import find_lines, sample
+from edge.basics.arrays import Floats, Indices
+from edge.machinery.lines import find_lines
 from edge.machinery.machine import Fault, Machine
-from edge.machinery.spectra import ORDERS, STEPS, Spectra
+from edge.machinery.spectra import STEPS, Spectra
 
 SHAFT_HARMONICS = 8
 SLIP = 0.02  # a bearing runs up to this far from its geometry
@@ -77,16 +78,31 @@ def band_velocity_mm_s(spectra: Spectra, row: int, low: float, high: float) -> f
 
 def fault_strengths(spectra: Spectra, machine: Machine) -> list[FaultStrength]:
     """For each of `machine.faults()`, whether or not anything stands out."""
-    depth = np.sqrt(np.maximum(spectra.envelope - spectra.envelope_floor, 0))
-    rows, reach, found = np.arange(len(depth)), max(SLIP, spectra.doubt), []
-    for fault in machine.faults():
-        # Steps that move the third harmonic by half a bin.
-        tries = 2 * math.ceil(3 * reach * fault.order * STEPS) + 1
-        orders = fault.order * np.linspace(1 - reach, 1 + reach, tries)[:, None] * _HARMONICS
-        own, below, above = (
-            (sample(depth, at * STEPS) * (at <= ORDERS[-1])).reshape(len(rows), -1, len(_HARMONICS))
-            for at in (orders, orders - fault.sideband, orders + fault.sideband)
-        )
-        best = own.sum(axis=-1).argmax(axis=-1)
-        found.append(FaultStrength(fault, own[rows, best], (below + above)[rows, best] / 2))
-    return found
+    faults, places = _fault_places(machine, max(SLIP, spectra.doubt))
+    if not faults:
+        return []
+    above = spectra.envelope_above_floor
+    depth = np.sqrt(above.take(places, axis=-1, mode="clip")) * (places < above.shape[-1])
+    # (channels, faults, bands * tries, own and the two sidebands, harmonics)
+    depth = depth.swapaxes(1, 2).reshape(len(above), len(faults), -1, 3, len(_HARMONICS))
+    best = (depth[..., 0, :] @ np.ones(len(_HARMONICS), depth.dtype)).argmax(axis=-1)
+    depth = depth[np.arange(len(above))[:, None], np.arange(len(faults)), best]
+    sidebands = (depth[:, :, 1] + depth[:, :, 2]) / 2
+    return [FaultStrength(own, depth[:, i, 0], sidebands[:, i]) for i, own in enumerate(faults)]
+
+
+def highest_step(machine: Machine) -> int:
+    """Of the grid, for `fault_strengths` at a measured speed."""
+    return int(_fault_places(machine, SLIP)[1].max(initial=0))
+
+
+@lru_cache(maxsize=16)
+def _fault_places(machine: Machine, reach: float) -> tuple[list[Fault], Indices]:
+    """Steps of the grid: (faults, tries, own and the two sidebands, harmonics)."""
+    faults = machine.faults()
+    orders, sides = np.array([(own.order, own.sideband) for own in faults]).reshape(-1, 2).T
+    # Tries that move the highest third harmonic by one step.
+    tries = 2 * math.ceil(3 * reach * orders.max(initial=0) * STEPS) + 1
+    tried = np.outer(orders, np.linspace(1 - reach, 1 + reach, tries))[..., None, None]
+    at = tried * _HARMONICS + np.outer(sides, [0, -1, 1])[:, None, :, None]
+    return faults, np.rint(np.abs(at) * STEPS).astype(np.intp)
