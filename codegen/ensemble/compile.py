@@ -1,10 +1,13 @@
 """A pump model directory to the contents of its bundle."""
 
+import io
 import math
-import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +72,12 @@ def compile_model(model_dir: Path) -> Contents:
                 found.append(scaling(inputs.of_windows(waves, speeds_rpm)))
             return np.concatenate(found, dtype=np.float32)
 
-        # The checks are other crops than those that set the int8 ranges.
-        calibration, checks = (
-            features(sample(count), True) for count in (_CALIBRATION_WINDOWS, CHECK_WINDOWS)
-        )
-        files[GRAPH_FILE], exact = _convert(model_dir / ENSEMBLE_FILE, calibration, checks)
+        with _converter(model_dir / ENSEMBLE_FILE) as convert:
+            # The checks are other crops than those that set the int8 ranges.
+            calibration, checks = (
+                features(sample(count), True) for count in (_CALIBRATION_WINDOWS, CHECK_WINDOWS)
+            )
+            files[GRAPH_FILE], exact = convert(calibration, checks)
         files[SCALING_FILE] = (model_dir / SCALING_FILE).read_bytes()
         graph = Graph(files[GRAPH_FILE])
         notes = (_pass_gate(model_dir, recipe, exact, _probabilities(graph, checks)),)
@@ -96,23 +100,34 @@ def _stacked(crops: list[_Crop]) -> tuple[Floats, Floats]:
     return centre(np.stack(windows)), np.array(speeds_rpm)
 
 
-def _convert(model_file: Path, calibration: Floats, checks: Floats) -> tuple[bytes, Floats]:
-    """The int8 graph, and the float model's probabilities of `checks`."""
-    with tempfile.TemporaryDirectory() as folder:
-        features_file, result_file = Path(folder, "features.npz"), Path(folder, "result.npz")
-        np.savez(features_file, calibration=calibration, checks=checks)
-        # -P keeps a folder named codegen or edge in the user's directory off the import path.
-        program = [sys.executable, "-P", "-m", "codegen.ensemble.convert"]
-        files = map(str, (model_file, features_file, result_file))
-        done = subprocess.run([*program, *files], capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            last = done.stderr.strip().rpartition("\n")[2]
+@contextmanager
+def _converter(model_file: Path) -> Iterator[Callable[[Floats, Floats], tuple[bytes, Floats]]]:
+    """It loads while the caller prepares the calibration and the checks.
+
+    Given those, it returns the int8 graph and the float model's probabilities of the checks.
+    """
+
+    def convert(calibration: Floats, checks: Floats) -> tuple[bytes, Floats]:
+        np.savez(features := io.BytesIO(), calibration=calibration, checks=checks)
+        said, _ = process.communicate(features.getvalue())
+        if process.returncode:
+            last = said.decode(errors="replace").strip().rpartition("\n")[2]
             raise ValvewatchError(
-                f"{model_file} could not be converted to int8 (exit {done.returncode}: {last}); "
+                f"{model_file} could not be converted to int8 (exit {process.returncode}: {last}); "
                 "if the file is damaged, train again"
             )
         with np.load(result_file) as result:
             return result["graph"].tobytes(), softmax(result["scores"])
+
+    with tempfile.TemporaryDirectory() as folder:
+        result_file = Path(folder, "result.npz")
+        # -P keeps a folder named codegen or edge in the user's directory off the import path.
+        program = [sys.executable, "-P", "-m", "codegen.ensemble.convert", model_file, result_file]
+        with Popen(list(map(str, program)), stdin=PIPE, stdout=PIPE, stderr=STDOUT) as process:
+            try:
+                yield convert
+            finally:
+                process.kill()
 
 
 def _probabilities(graph: Graph, features: Floats) -> Floats:

@@ -134,7 +134,7 @@ def order_spectra(
 
 
 def _envelope_spectrum(bands: Bins, filled: float, at: Floats) -> Floats:
-    """At those bins, of (..., bins) of a tapered signal that has `filled` that share of its time."""
+    """At those bins, of (..., bins) of a tapered signal that has `filled` so much of its time."""
     length = bands.shape[-1]
     size = np.abs(np.fft.ifft(bands))
     if (pooled := int(length / (_ENVELOPE_POINTS * at[-1]))) > 1:

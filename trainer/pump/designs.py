@@ -89,8 +89,8 @@ def views_for(designs: Sequence[Design]) -> list[str]:
     return list(dict.fromkeys(views + [SPEEDLESS] * any(d.needs_speed for d in designs)))
 
 
-def build_net(design: Design, layout: Mapping[str, Place], n_classes: int) -> Any:
-    """A Keras model from the design's views to logits."""
+def build_net(design: Design, layout: Mapping[str, Place], n_classes: int) -> keras.Model:
+    """From the design's views to logits."""
     layers = keras.layers
     shape = design.input_shape(layout)
     views = keras.Input(shape)

@@ -1,14 +1,12 @@
 """The paper's steps iii to ix: search, rough training, coaching, fine training and the refit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from codegen.ensemble.framework import keras
-from edge.basics.arrays import Floats
+from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
 from edge.ensemble.graph import FEATURE_LIMIT, Scaling
 from edge.ensemble.inputs import SPEEDLESS, Inputs
@@ -75,11 +73,10 @@ class EnsembleTrainer:
 
     def choose_members(self) -> None:
         """Steps iii to v: one member for each view, its sizes chosen on the first fold."""
-        if self.quick or not self.split.folds:
-            members = [self._member(design) for design in self._designs]
-        else:
-            with progress("Searching for each member's size", len(self._designs)) as advance:
-                members = [self._search(design, advance) for design in self._designs]
+        members = [self._member(design) for design in self._designs]
+        if self.split.folds and not self.quick:
+            with progress("Searching for each member's size"):
+                members = self._search(members)
         self.ensemble = Ensemble(members)
         conditions = self._condition.stop - self._condition.start
         self.coach = Coach(conditions, len(members), self.classes.cost_matrix)
@@ -128,7 +125,7 @@ class EnsembleTrainer:
         as_fold = replace(tested, part=np.full_like(tested.part, fold))
         return tested, stage.coaching.probabilities(self.coach, as_fold)
 
-    def refit(self, rough: Stage | None, with_fine: bool) -> tuple[Any, Scaling]:
+    def refit(self, rough: Stage | None, with_fine: bool) -> tuple[keras.Model, Scaling]:
         """The model to ship, trained on everything."""
         with progress("Training the members on all the data"):
             self._rough(None)
@@ -165,37 +162,50 @@ class EnsembleTrainer:
             self._scalings[fold] = scaling
         return self._scalings[fold]
 
-    def training_set(self, fold: int | None) -> tuple[Floats, Any, Scaling]:
+    def training_set(self, fold: int | None) -> tuple[Floats, Indices, Scaling]:
         rows, scaling = self._training_rows(fold), self._scaling(fold)
         return scaling(self.examples.features[rows]), self.examples.labels[rows], scaling
 
-    def _search(self, design: Design, advance: Callable[[], None]) -> Member:
+    def _search(self, defaults: list[Member]) -> list[Member]:
         """A validation fold is small, so another size must beat the default clearly."""
         fold = self.split.folds[0]
         training, held = self.training_set(fold), self.recorded(fold)
         features, labels = training[2](self.examples.features[held]), self.examples.labels[held]
-        recording, members, errors, better = self.examples.recording[held], [], [], []
-        for i, candidate in enumerate(design.candidates()):
-            members.append(member := self._member(candidate))
-            member.fit(*training, _SEARCH_EFFORT, self.rng)
-            votes = member.log_probabilities(features).argmax(axis=1)
-            errors.append((votes != labels).astype(np.float64))
-            if gain(errors[i], errors[0], recording).clear and beats_chance(votes, labels):
-                better.append(i)
-            if not gain(0 * errors[0], errors[0], recording).clear:
-                break  # not even a faultless net would be adopted
-        best = min(better, key=lambda i: errors[i].mean(), default=0)
-        self.trials += [
-            Trial(design.name, member.design.sizes, float(errors[i].mean()), i == best)
-            for i, member in enumerate(members)
-        ]
-        advance()
-        return members[best]
+        recording = self.examples.recording[held]
+
+        def votes_of(members: list[Member]) -> dict[Member, Indices]:
+            Ensemble(members).fit(*training, _SEARCH_EFFORT, self.rng)
+            return {own: own.log_probabilities(features).argmax(axis=1) for own in members}
+
+        def errors(member: Member) -> Floats:
+            return np.asarray(votes[member] != labels, np.float64)
+
+        votes = votes_of(defaults)
+        rivals = {
+            own: [self._member(design) for design in own.design.candidates()[1:]]
+            for own in defaults
+            # Otherwise not even a faultless net would be adopted.
+            if gain(0 * errors(own), errors(own), recording).clear
+        }
+        votes |= votes_of([rival for each in rivals.values() for rival in each])
+        chosen = []
+        for default in defaults:
+            better = [
+                rival
+                for rival in rivals.get(default, ())
+                if gain(errors(rival), errors(default), recording).clear
+                and beats_chance(votes[rival], labels)
+            ]
+            chosen.append(best := min(better, key=lambda own: errors(own).mean(), default=default))
+            self.trials += [
+                Trial(own.design.name, own.design.sizes, float(errors(own).mean()), own is best)
+                for own in (default, *rivals.get(default, ()))
+            ]
+        return chosen
 
     def _rough(self, fold: int | None) -> None:
-        training = self.training_set(fold)
-        for member in self.ensemble.members:
-            self.curves[member.design.name] = member.fit(*training, self.effort, self.rng)
+        losses = self.ensemble.fit(*self.training_set(fold), self.effort, self.rng)
+        self.curves = dict(zip(self.ensemble.names, losses, strict=True))
 
     def _fine(
         self, fold: int | None, coaching: Coaching, policy: Policy, replay: Experience
@@ -223,7 +233,7 @@ class EnsembleTrainer:
             ensemble.novelty(features), condition, ensemble.log_probs(features), *known
         )
 
-    def _graph(self, trust: float, sharpening: float) -> Any:
+    def _graph(self, trust: float, sharpening: float) -> keras.Model:
         """Members and coach as one model: features -> scores, log-probabilities and weights."""
         ops, n_classes, members = keras.ops, len(self.classes.names), self.ensemble.members
         flat, features = keras.layers.Flatten, keras.Input(self.examples.features.shape[1:])

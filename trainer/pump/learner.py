@@ -15,7 +15,7 @@ Weights = list[Floats]
 class Learner:
     """AdamW on `loss(*batch)`."""
 
-    def __init__(self, model: Any, loss: Callable[..., Any], weight_decay: float = 0.0):
+    def __init__(self, model: keras.Model, loss: Callable[..., Any], weight_decay: float = 0.0):
         self._model, self._loss, variables = model, loss, model.trainable_variables
         self._optimizer = keras.optimizers.AdamW(weight_decay=weight_decay, beta_2=0.99)
         self._optimizer.exclude_from_weight_decay([bias for bias in variables if bias.ndim < 2])
@@ -41,7 +41,9 @@ class Learner:
         if self._traced is None:
             function = tf.function(self._update, autograph=False)
             self._traced = function.get_concrete_function(*tensors)
-        return float(self._traced(*tensors))
+        # On the caller's own thread, so that several nets can train side by side.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return float(self._traced(*tensors))
 
     def _update(self, rate: Any, *batch: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -51,7 +53,7 @@ class Learner:
         return loss
 
 
-def predictor(model: Any) -> Callable[[Floats], Any]:
+def predictor(model: keras.Model) -> Callable[[Floats], Any]:
     """`model` traced once for any batch size. It returns numpy arrays."""
     spec = tf.TensorSpec((None, *model.input_shape[1:]), tf.float32)
     traced = tf.function(lambda x: model(x, training=False), autograph=False)

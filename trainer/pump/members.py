@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import log_softmax
@@ -22,6 +25,9 @@ _SMOOTHING = 0.1
 _WEIGHT_DECAY = 0.05
 _FINE_STEPS, _FINE_RATE = 40, 0.15  # the rate is a share of the rough one
 _PREDICTED_ROWS = 512
+_THREADS = 3  # more would only wait for the interpreter
+
+T = TypeVar("T")
 
 
 class Member:
@@ -107,6 +113,20 @@ class Ensemble:
     def names(self) -> tuple[str, ...]:
         return tuple(member.design.name for member in self.members)
 
+    def fit(
+        self,
+        features: Floats,
+        labels: Indices,
+        scaling: Scaling,
+        effort: float,
+        rng: np.random.Generator,
+    ) -> list[list[float]]:
+        """Rough training of every member. Returns the losses of each."""
+        each = zip(self.members, rng.spawn(len(self.members)), strict=True)
+        return _side_by_side(
+            [partial(member.fit, features, labels, scaling, effort, own) for member, own in each]
+        )
+
     def log_probs(self, features: Floats) -> Floats:
         """(n, members, classes) log-probabilities."""
         return np.stack([member.log_probabilities(features) for member in self.members], axis=1)
@@ -138,6 +158,18 @@ class Ensemble:
             weights = update_coach(batch, log_probs)[..., None]
             shares = weights * log_probs
             rate = one_cycle(step, _FINE_STEPS, _FINE_RATE)
-            for i, member in enumerate(self.members):
-                others = shares.sum(axis=1) - shares[:, i]
-                member.fine_step(batch, labels[rows], others, weights[:, i], rate)
+            others = shares.sum(axis=1, keepdims=True) - shares
+            _side_by_side(
+                [
+                    partial(
+                        member.fine_step, batch, labels[rows], others[:, i], weights[:, i], rate
+                    )
+                    for i, member in enumerate(self.members)
+                ]
+            )
+
+
+def _side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """TensorFlow frees the interpreter during a step. The slowest come last, so they go first."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(call, jobs[::-1]))[::-1]

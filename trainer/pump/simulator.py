@@ -116,7 +116,7 @@ def simulate_state(
 
 
 def simulate_pump(
-    out: Path,
+    out: Path | str,
     seed: int = 0,
     runs: int = 20,
     seconds: float = 5.95,
@@ -130,7 +130,7 @@ def simulate_pump(
         raise ValvewatchError("the simulated pump runs at {} to {} rpm".format(*SPEEDS_RPM))
     rng, stated = np.random.default_rng(seed), [[f"{own:g}"] for own in sorted(set(speeds_rpm))]
     rows = [["file", "label", "group", "rate", "unit", *["speed_rpm"] * bool(stated)]]
-    with new_directory(out) as draft:
+    with new_directory(Path(out)) as draft:
         for number in range(1, runs + 1):
             run, group = Run.draw(rng), f"run{number:02}"
             for state, cells in product(STATES, stated or [[]]):
@@ -141,7 +141,7 @@ def simulate_pump(
                 rows.append([name, state, group, str(RATE_HZ), "m/s2", *cells])
         with (draft / MANIFEST_FILE).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(rows)
-    return out / MANIFEST_FILE
+    return Path(out, MANIFEST_FILE)
 
 
 def _slow(n: int, corner_hz: float, rng: np.random.Generator) -> Floats:

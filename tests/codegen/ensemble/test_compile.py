@@ -1,5 +1,6 @@
 import io
 import shutil
+from contextlib import contextmanager
 import zipfile
 from dataclasses import replace
 
@@ -38,10 +39,12 @@ def test_only_a_near_tie_is_excused(exact, quantized, expected):
 
 
 def test_build_refuses_a_graph_that_was_calibrated_badly(pump, valvewatch, tmp_path, monkeypatch):
-    convert = compiler._convert
-    monkeypatch.setattr(
-        compiler, "_convert", lambda model, some, checks: convert(model, some[:3] / 30, checks)
-    )
+    @contextmanager
+    def miscalibrating(model_file, converter=compiler._converter):
+        with converter(model_file) as convert:
+            yield lambda some, checks: convert(some[:3] / 30, checks)
+
+    monkeypatch.setattr(compiler, "_converter", miscalibrating)
     result = valvewatch("build", pump.model_dir, "--out", tmp_path / "p.vwb", code=1)
     assert "99% is needed" in result.output
     assert not (tmp_path / "p.vwb").exists()
