@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from edge.domain.channels import Channel
 from edge.errors import ValvewatchError
 from edge.machinery.lines import decibels, sample
 from edge.machinery.machine import Machine
-from edge.machinery.runs import cut, grid_rpm, piece_length, piece_starts, run_spectra, shows_orders
+from edge.machinery.runs import cut, grid_rpm, run_spectra, shows_orders
 from edge.machinery.spectra import (
     AVERAGED_PIECES,
     ORDERS,
@@ -131,12 +131,11 @@ def fit_baseline(
     for signal, stated_rpm in with_speed or long:
         rpm = grid_rpm(rate_hz, stated_rpm)
         bands = bands or envelope_bands(rate_hz, rpm)
-        length = min(piece_length(rate_hz, rpm), signal.shape[1])
-        starts = piece_starts(signal.shape[1], length)
+        pieces = cut(signal, rate_hz, rpm)
         # Averaged as a gateway will average, so that what comes and goes is remembered too.
-        for some in np.array_split(starts, math.ceil(len(starts) / AVERAGED_PIECES)):
-            pieces = partial(cut, signal, some.tolist(), length)
-            seen = _remembered(run_spectra(pieces, rate_hz, rpm, channels, bands, bool(stated_rpm)))
+        for some in np.array_split(range(len(pieces)), math.ceil(len(pieces) / AVERAGED_PIECES)):
+            own = pieces[some[0] : some[-1] + 1]
+            seen = _remembered(run_spectra(own, rate_hz, rpm, channels, bands, bool(stated_rpm)))
             step = round(math.log(seen.speed_rpm) / _SPEED_STEP)
             steps[step] = _most(steps[step], seen) if step in steps else seen
             turns.append(seen.turns)

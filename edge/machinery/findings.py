@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.domain.channels import Channel, unit_factor
 from edge.domain.symptoms import MEDIUM, Finding, Symptom
+from edge.machinery.baseline import Baseline
 from edge.machinery.bearings import CLEAR_DEPTH, Damage, find_damage, find_damage_without_speed
 from edge.machinery.impacts import RISE_DB
 from edge.machinery.lines import TINY
@@ -55,6 +57,12 @@ class Sign:
     bearings: tuple[str, ...] = ()
 
 
+class Examination(NamedTuple):
+    signs: tuple[Sign, ...]  # the strongest first; each once, on the channel that shows it most
+    damage: list[Damage]  # with the impacts that fit no part
+    is_near: bool  # if the baseline is not near this speed, it only masks its own lines
+
+
 def channel_name(channels: Sequence[Channel], row: int) -> str:
     return channels[row].name or f"channel {row}"
 
@@ -79,41 +87,35 @@ def possible_findings(machine: Machine, has_speed: bool) -> list[Finding]:
     return [finding for finding in _TEXTS if finding not in absent]
 
 
-def find_signs(
+def examine(
     spectra: Spectra,
     machine: Machine,
     channels: Sequence[Channel],
-    healthy: Spectra | None = None,
-    is_near: bool = True,
-) -> list[Sign]:
-    """What has risen over `healthy`, or with no baseline what is clear; the strongest first.
+    baseline: Baseline | None = None,
+    has_speed: bool = True,
+) -> Examination:
+    """What has risen over the `baseline`, or with none what is clear.
 
-    Each is given once, on the channel that shows it most. A baseline that is not `is_near` this
-    speed only masks its own lines.
+    Unless it `has_speed`, the orders are of an arbitrary one, and only `bearing` is found.
     """
-    struck = [
-        _damage_sign(damage, spectra, channels)
-        for damage in find_damage(spectra, machine, healthy, is_near)
-        if damage.finding
-    ]
-    # A damaged bearing raises the shaft's harmonics by itself, so they must then be clear too.
-    shaken = _of_tones(
-        spectra, machine, channels, healthy, bool(healthy) and is_near and not struck
-    )
-    kept = [s for s in shaken if not (struck and s.symptom.finding is Finding.LOOSENESS)]
+    is_near = True
+    if has_speed:
+        healthy, is_near = baseline.at(spectra.speed_rpm) if baseline else (None, True)
+        damage = find_damage(spectra, machine, healthy, is_near)
+    else:
+        damage = find_damage_without_speed(spectra, machine, baseline and baseline.anywhere)
+    signs = [_damage_sign(each, spectra, channels) for each in damage if each.finding]
+    if has_speed:
+        # A damaged bearing raises the shaft's harmonics by itself, so they must then be clear too.
+        shaken = _of_tones(
+            spectra, machine, channels, healthy, bool(healthy) and is_near and not signs
+        )
+        signs += [s for s in shaken if not (signs and s.symptom.finding is Finding.LOOSENESS)]
     once: dict[tuple[Finding | None, tuple[str, ...]], Sign] = {}
-    for sign in sorted(struck + kept, key=lambda sign: -sign.margin):
+    for sign in sorted(signs, key=lambda sign: -sign.margin):
         finding = sign.symptom.finding
         once.setdefault((finding, () if finding is Finding.BEARING else sign.bearings), sign)
-    return list(once.values())
-
-
-def find_signs_without_speed(
-    spectra: Spectra, machine: Machine, channels: Sequence[Channel], healthy: Spectra | None = None
-) -> list[Sign]:
-    """At most `bearing`. The spectra's orders are of an arbitrary speed."""
-    found = find_damage_without_speed(spectra, machine, healthy)
-    return [_damage_sign(damage, spectra, channels) for damage in found if damage.finding]
+    return Examination(tuple(once.values()), damage, is_near)
 
 
 def _symptom(finding: Finding, where: str, measured: str, bearings: Sequence[str] = ()) -> Symptom:

@@ -1,7 +1,7 @@
 """From a stretch of signal at one speed to its averaged order spectra."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import repeat
 
@@ -42,12 +42,14 @@ def piece_starts(samples: int, length: int, most: float = math.inf) -> list[int]
     return [round(start) for start in np.linspace(0, samples - length, count)]
 
 
-def cut(signal: Floats, starts: Iterable[int], length: int) -> list[Floats]:
-    return [signal[:, start : start + length] for start in starts]
+def cut(signal: Floats, rate_hz: float, speed_rpm: float) -> list[Floats]:
+    """The pieces of (channels, samples)."""
+    length = min(piece_length(rate_hz, speed_rpm), signal.shape[1])
+    return [signal[:, start : start + length] for start in piece_starts(signal.shape[1], length)]
 
 
 def run_spectra(
-    pieces: Callable[[], Iterable[Floats]],
+    pieces: Iterable[Floats],
     rate_hz: float,
     stated_rpm: float,
     channels: Sequence[Channel],
@@ -56,15 +58,15 @@ def run_spectra(
 ) -> Spectra:
     """The average over one or more (channels, samples), each at its own measured speed.
 
-    `pieces` may be called twice, and only one piece is held at a time. Unless it `has_speed`,
+    `pieces` may be gone through twice, and only one piece is held at a time. Unless it `has_speed`,
     the stated one is arbitrary and stands.
     """
     speeds = None
     if has_speed:
-        speeds = settle_speeds([shown_speed_rpm(own, rate_hz, stated_rpm) for own in pieces()])
+        speeds = settle_speeds([shown_speed_rpm(own, rate_hz, stated_rpm) for own in pieces])
     bands = bands or envelope_bands(rate_hz, stated_rpm)
     spectra = average(
         order_spectra(piece, rate_hz, rpm, channels, bands)
-        for piece, rpm in zip(pieces(), speeds or repeat(stated_rpm), strict=False)
+        for piece, rpm in zip(pieces, speeds or repeat(stated_rpm), strict=False)
     )
     return replace(spectra, speed_is_measured=speeds is not None)

@@ -4,15 +4,14 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from edge.basics.arrays import Floats, resample
 from edge.domain.channels import Channel
 from edge.machinery.baseline import Baseline
-from edge.machinery.findings import Sign, find_signs, find_signs_without_speed
-from edge.machinery.runs import cut, piece_length, piece_starts, run_spectra, shows_orders
+from edge.machinery.findings import Sign, examine
+from edge.machinery.runs import cut, piece_length, run_spectra, shows_orders
 from edge.machinery.spectra import AVERAGED_PIECES, Spectra, average, order_spectra
 from edge.machinery.speed import WANDER, settle_speeds, shown_speed_rpm
 
@@ -84,10 +83,9 @@ class Watch:
         baseline, has_speed = self._baseline, bool(stated_rpm and self._baseline.has_speed)
         rpm = stated_rpm if stated_rpm and has_speed else baseline.grid_rpm
         signal, rate_hz = self._in_band(signal)
-        if not shows_orders(count := signal.shape[1], rate_hz, rpm):
+        if not shows_orders(signal.shape[1], rate_hz, rpm):
             return ()
-        length = min(piece_length(rate_hz, rpm), count)
-        pieces = partial(cut, signal, piece_starts(count, length), length)
+        pieces = cut(signal, rate_hz, rpm)
         spectra = run_spectra(pieces, rate_hz, rpm, self._channels, baseline.bands, has_speed)
         return self._risen(spectra, has_speed)
 
@@ -133,13 +131,13 @@ class Watch:
         self._spare = max(self._spare - 1, 0.0)
         piece = np.concatenate([window for window, _ in self._held], axis=1)[:, -self._length :]
         is_full = self._is_full  # until then, each look knows more than the last
-        signs = tuple(self._find(*self._in_band(piece)))
+        signs = self._find(*self._in_band(piece))
         has_lost = {s.symptom.finding for s in self.signs} - {s.symptom.finding for s in signs}
         self._misses = self._misses + 1 if has_lost and is_full else 0
         if self._misses in (0, _PATIENCE):
             self.signs, self._misses = signs, 0
 
-    def _find(self, piece: Floats, rate_hz: float) -> list[Sign]:
+    def _find(self, piece: Floats, rate_hz: float) -> tuple[Sign, ...]:
         baseline, channels, speeds = self._baseline, self._channels, None
         if self._stated_rpm:
             self._shown_rpm.append(shown_speed_rpm(piece, rate_hz, self._stated_rpm))
@@ -149,11 +147,9 @@ class Watch:
         spectra = replace(average(self._recent), speed_is_measured=speeds is not None)
         return self._risen(spectra, bool(self._stated_rpm))
 
-    def _risen(self, spectra: Spectra, has_speed: bool) -> list[Sign]:
-        baseline, channels = self._baseline, self._channels
-        if has_speed:
-            return find_signs(spectra, baseline.machine, channels, *baseline.at(spectra.speed_rpm))
-        return find_signs_without_speed(spectra, baseline.machine, channels, baseline.anywhere)
+    def _risen(self, spectra: Spectra, has_speed: bool) -> tuple[Sign, ...]:
+        baseline = self._baseline
+        return examine(spectra, baseline.machine, self._channels, baseline, has_speed).signs
 
 
 def _is_same(rpm: float | None, other_rpm: float | None) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from edge.basics.arrays import Floats, fast_length, padded
 from edge.domain.channels import Channel, unit_factor
+from edge.machinery.lines import hann
 
 VELOCITY_BAND_HZ = (10.0, 1000.0)
 ZONE_LIMITS_MM_S = (2.5, 4.0, 6.6)  # ISO 10816-7, category I, up to 200 kW
@@ -82,8 +83,8 @@ class Meter:
     def spectral(self, centred: Floats, speed_rpm: float | None = None) -> list[dict[str, float]]:
         """RMS velocity in the band and at 1x and 2x, of (channels, a second or more)."""
         n = centred.shape[1]
-        hann, hz, weights = _integrator(n, self._rate_hz)
-        sizes = np.abs(np.fft.rfft(padded(centred * hann, fast_length(n)), norm="ortho"))
+        hz, weights = _integrator(n, self._rate_hz)
+        sizes = np.abs(np.fft.rfft(padded(centred * hann(n), fast_length(n)), norm="ortho"))
         power, bands_hz = sizes * sizes, {"velocity_mm_s": velocity_band_hz(self._rate_hz)}
         for order in (1, 2):
             if speed_rpm and (line_hz := order * speed_rpm / 60) < self._rate_hz / 2:
@@ -108,13 +109,12 @@ class Meter:
 
 
 @lru_cache(maxsize=16)
-def _integrator(n: int, rate_hz: float) -> tuple[Floats, Floats, Floats]:
-    """A Hann window, each bin's frequency, and what turns a power spectrum into mean squares.
+def _integrator(n: int, rate_hz: float) -> tuple[Floats, Floats]:
+    """Each bin's frequency, and what turns a Hann window's power spectrum into mean squares.
 
     The first column of that integrates (1 / omega^2), and the third differentiates.
     """
-    hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n) / n)
     hz = np.fft.rfftfreq(fast_length(n), 1 / rate_hz)
     omega_squared = (2 * np.pi * np.maximum(hz, hz[1])) ** 2
-    weights = omega_squared[:, None] ** np.array([-1, 0, 1]) * 2 / (hann**2).sum()
-    return hann.astype(np.float32), hz, weights.astype(np.float32)
+    weights = omega_squared[:, None] ** np.array([-1, 0, 1]) * 2 / (hann(n) ** 2).sum()
+    return hz, weights.astype(np.float32)

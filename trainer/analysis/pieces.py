@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edge.basics.arrays import Floats
+from edge.basics.arrays import Floats, resample
 from edge.machinery.lines import sound_rows
 from edge.machinery.runs import piece_starts
 from edge.pump.health import Defect, find_defects
@@ -15,14 +15,19 @@ MOST_PIECES = 48  # more would not make the average clearer
 
 
 class Pieces:
-    """Evenly spread (channels, `length`), of `rows` or all. Each call reads the recording once."""
+    """Evenly spread (`rows`, `length`), times their `gains` and resampled to `kept` samples.
 
-    def __init__(self, recording: Recording, length: int, rows: Sequence[int] | None = None):
-        self._recording, self._length = recording, length
-        self._rows = list(range(len(recording.channels)) if rows is None else rows)
+    Each pass reads the recording once.
+    """
+
+    def __init__(
+        self, recording: Recording, length: int, rows: Sequence[int], gains: Floats, kept: int
+    ):
+        self._recording, self._length, self._rows = recording, length, list(rows)
+        self._gains, self._kept = gains, kept
         self.defects: dict[int, Defect] = {}  # the first of each channel that had one
 
-    def __call__(self) -> Iterator[Floats]:
+    def __iter__(self) -> Iterator[Floats]:
         """A broken channel is zeros, and a piece with no other is left out."""
         full_scales = [self._recording.channels[row].full_scale for row in self._rows]
         for piece in self._read():
@@ -32,7 +37,7 @@ class Pieces:
                 if defect not in (None, Defect.CLIPPED):
                     piece[row] = 0
             if sound_rows(piece).any():
-                yield piece
+                yield resample(piece * self._gains, self._kept)
 
     def _read(self) -> Iterator[Floats]:
         starts = deque(piece_starts(self._recording.samples, self._length, MOST_PIECES))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.basics.arrays import Floats, resample
+from edge.basics.arrays import Floats
 from edge.domain.channels import Channel
 from edge.errors import ValvewatchError
 from edge.machinery.baseline import Baseline
-from edge.machinery.bearings import CLEAR_DEPTH, Damage, find_damage, find_damage_without_speed
-from edge.machinery.findings import channel_name, find_signs, find_signs_without_speed, has_unit
+from edge.machinery.bearings import CLEAR_DEPTH, Damage
+from edge.machinery.findings import channel_name, examine, has_unit
 from edge.machinery.machine import Machine
 from edge.machinery.runs import grid_rpm, piece_length, run_spectra, shows_orders
 from edge.machinery.spectra import FEWEST_TURNS, Spectra
@@ -53,26 +53,16 @@ def analyse(
         notes.append("with no speed, no part can be named; give --speed RPM or a --machine file")
     rpm = baseline.grid_rpm if baseline and stated_rpm is None else grid_rpm(rate_hz, stated_rpm)
     length = _piece_length(recording, rpm)
-    pieces = Pieces(recording, length, rows)
-    if next(pieces(), None) is None:
+    kept = baseline.band_length(length, rate_hz) if baseline else length
+    pieces, has_speed = Pieces(recording, length, rows, gains, kept), stated_rpm is not None
+    if next(iter(pieces), None) is None:
         raise ValvewatchError(
             f"{recording.path}: every channel is flat, or has gaps throughout; check the sensors"
         )
-    kept = baseline.band_length(length, rate_hz) if baseline else length
-
-    def in_band() -> Iterator[Floats]:
-        return (resample(piece * gains, kept) for piece in pieces())
-
     bands, kept_hz = baseline.bands if baseline else None, rate_hz * kept / length
-    spectra = run_spectra(in_band, kept_hz, rpm, channels, bands, stated_rpm is not None)
-    if stated_rpm is None:
-        healthy = baseline.anywhere if baseline else None
-        damage = find_damage_without_speed(spectra, machine, healthy)
-        signs = find_signs_without_speed(spectra, machine, channels, healthy)
-    else:
-        healthy, is_near = baseline.at(spectra.speed_rpm) if baseline else (None, True)
-        damage = find_damage(spectra, machine, healthy, is_near)
-        signs = find_signs(spectra, machine, channels, healthy, is_near)
+    spectra = run_spectra(pieces, kept_hz, rpm, channels, bands, has_speed)
+    signs, damage, is_near = examine(spectra, machine, channels, baseline, has_speed)
+    if has_speed:
         if not is_near:
             notes.append("the baseline has no speed near this one, so only what is clear is given")
         if not machine.faults():
@@ -80,7 +70,7 @@ def analyse(
         if not (baseline or all(map(has_unit, channels))):
             notes.append("with no unit, the shaft's lines cannot be judged; give --unit, such as g")
     if not any(each.finding for each in damage):
-        notes += _unnamed(damage, spectra, channels, stated_rpm is not None)
+        notes += _unnamed(damage, spectra, channels, has_speed)
     for row, defect in sorted(pieces.defects.items()):
         effect = "which adds harmonics" if defect is Defect.CLIPPED else "and was left out there"
         notes.append(f"{channel_name(channels, row)} is {defect} in places, {effect}")
@@ -92,7 +82,7 @@ def analyse(
         machine,
         stated_rpm,
         spectra,
-        tuple(signs),
+        signs,
         against is not None,
         tuple(notes),
     )

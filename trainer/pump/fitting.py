@@ -63,7 +63,9 @@ def fit_model(
     orders = fit_orders((own for own in stretches if own.origin.label == classes.normal), signal)
     # BLAS threads only slow matrices this small.
     with threadpool_limits(1):
-        holdout = Holdout.of(split, signal, classes, margin, orders)
+        is_whole = split.stretches is stretches
+        of_split = survey if is_whole else Survey.of(split.stretches, FrontEnd.of(signal), classes)
+        holdout = Holdout.of(split, of_split, signal, classes, margin, orders)
         results = _describe(stretches, survey, holdout, notes)
         results = _with_speeds(results, learned_speeds(like_healthy))
         if baseline:

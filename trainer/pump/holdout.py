@@ -58,14 +58,16 @@ class Holdout:
 
     @classmethod
     def of(
-        cls, split: Split, signal: Signal, classes: Classes, margin: float, orders: Baseline | None
+        cls,
+        split: Split,
+        survey: Survey,
+        signal: Signal,
+        classes: Classes,
+        margin: float,
+        orders: Baseline | None,
     ) -> Self:
         windows = tile(split.stretches, signal.window)
-        survey, part = (
-            Survey.of(split.stretches, FrontEnd.of(signal), classes),
-            split.part[windows.stretch],
-        )
-        healthy = {}
+        part, healthy = split.part[windows.stretch], {}
         for own in set(part.tolist()) - {ALWAYS_TRAINS}:
             rest = (part != own) & (survey.labels == 0)
             if rest.sum() >= LEAST_WINDOWS:

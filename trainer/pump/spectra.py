@@ -11,6 +11,7 @@ from scipy.signal import find_peaks, periodogram
 from codegen.ensemble.store import RunningStretch
 from edge.basics.arrays import Floats
 from edge.domain.channels import unit_factor
+from edge.machinery.speed import WANDER
 from edge.pump.model import Signal
 from trainer.pump.windows import tile
 from trainer.sensitivity import evenly_spaced
@@ -21,7 +22,7 @@ _SEARCHED_HZ = (5.0, 130.0)  # from 300 rpm to twice the speed of a two-pole mot
 _LEAST_TURNS = 8  # in a segment
 _FLOOR_BINS = 21
 _ABOVE_FLOOR, _ABOVE_OTHERS = 10.0, 4.0  # in power: 10 dB and 6 dB
-_SAME_SPEED, _STEADY_SHARE = 0.03, 0.9
+_STEADY_SHARE = 0.9
 _HUM_HZ, _HUM_WIDTH = (50.0, 60.0, 100.0, 120.0), 0.004  # a loaded motor slips by more
 
 
@@ -59,7 +60,7 @@ def shaft_line_hz(
     if not len(known):
         return strongest_line_hz(stretches, signal)
     usual = float(np.median(known))
-    is_steady = np.mean(np.abs(known / usual - 1) <= _SAME_SPEED) >= _STEADY_SHARE
+    is_steady = np.mean(np.abs(known / usual - 1) <= WANDER) >= _STEADY_SHARE
     return usual / 60 if is_steady else None
 
 
@@ -87,7 +88,7 @@ def strongest_line_hz(stretches: Sequence[RunningStretch], signal: Signal) -> fl
     line_hz = float(np.average(hz[lobe], weights=mean[lobe]))
 
     def near(found_hz: Floats, wanted_hz: float) -> Floats:
-        return np.asarray(np.abs(found_hz - wanted_hz) <= max(_SAME_SPEED * wanted_hz, bin_hz))
+        return np.asarray(np.abs(found_hz - wanted_hz) <= max(WANDER * wanted_hz, bin_hz))
 
     clear = (
         line_hz >= _LEAST_TURNS * bin_hz

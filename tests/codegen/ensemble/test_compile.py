@@ -1,7 +1,7 @@
 import io
 import shutil
-from contextlib import contextmanager
 import zipfile
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np

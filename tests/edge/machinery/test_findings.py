@@ -1,6 +1,5 @@
 import re
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +9,9 @@ from edge.domain.channels import Channel
 from edge.domain.symptoms import Finding
 from edge.errors import ValvewatchError
 from edge.machinery.baseline import Baseline, fit_baseline
-from edge.machinery.findings import find_signs
+from edge.machinery.findings import examine
 from edge.machinery.machine import Bearing, Machine
-from edge.machinery.runs import cut, piece_length, piece_starts, run_spectra
+from edge.machinery.runs import cut, run_spectra
 from edge.machinery.watch import Watch
 from tests.edge.machinery.rig import Rig
 from trainer.pump import simulator as pump
@@ -23,13 +22,10 @@ RIG = Rig()
 
 
 def names(rig, signal, machine=None, against=None):
-    length = piece_length(rig.rate_hz, rig.stated_rpm)
-    pieces = partial(cut, signal, piece_starts(signal.shape[1], length), length)
+    pieces = cut(signal, rig.rate_hz, rig.stated_rpm)
     spectra = run_spectra(pieces, rig.rate_hz, rig.stated_rpm, CHANNELS, against and against.bands)
-    healthy = against.at(spectra.speed_rpm) if against else ()
-    return [
-        s.symptom.finding for s in find_signs(spectra, machine or rig.machine, CHANNELS, *healthy)
-    ]
+    found = examine(spectra, machine or rig.machine, CHANNELS, against)
+    return [sign.symptom.finding for sign in found.signs]
 
 
 def baseline(rig=RIG, **how):

@@ -103,9 +103,9 @@ def test_against_a_baseline_it_gives_the_rise(tmp_path):
 
 def test_a_long_recording_is_sampled_to_its_end_in_bounded_memory(tmp_path):
     ramp = np.arange(16_000_000, dtype=np.float32)[None]
-    pieces = Pieces(trainer.read_recording(wav(tmp_path / "long.wav", ramp)), 16000)
+    pieces = Pieces(trainer.read_recording(wav(tmp_path / "long.wav", ramp)), 16000, [0], 1, 16000)
     tracemalloc.start()
-    ends = [(piece[0, 0], piece[0, -1]) for piece in pieces()]
+    ends = [(piece[0, 0], piece[0, -1]) for piece in pieces]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(ends), ends[0][0], ends[-1][1]) == (48, 0, ramp[0, -1])
