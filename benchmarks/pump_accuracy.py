@@ -129,7 +129,7 @@ def peer_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
 @click.option("--data", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--task", "tasks", type=click.Choice(list(TASKS)), multiple=True, default=list(TASKS))
-@click.option("--seed", default=0)
+@click.option("--seed", default=1901)
 @click.option("--quick", is_flag=True)
 def main(data: Path, parts: Sequence[str], tasks: Sequence[str], seed: int, quick: bool) -> None:
     for part in parts:

@@ -160,7 +160,7 @@ def study(entries: Sequence[Entry], options: PumpOptions, with_combinations: boo
             own = np.flatnonzero(np.isin(kinds, chosen))
             coach = Coach(tested.condition.shape[1], len(own), classes.cost_matrix)
             replay, held = (
-                chosen_of(rough.replay, more_replay, own),
+                chosen_of(coaching.replay, more_replay, own),
                 chosen_of(tested, more_tested, own),
             )
             coach.learn(replay, coaching.sharpening, coaching.policy.by_condition, trainer.rng)

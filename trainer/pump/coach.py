@@ -3,7 +3,7 @@
 State (Eq. 12): how far each member's views are from its training data, the window's coarse
 spectrum, and the members' probabilities.
 Action (Eq. 13): the weights, softmax(the actor's offsets + Gaussian exploration).
-Reward (Eq. 14): the probability left to the true class, less the station's cost of the decision.
+Reward (Eq. 14): the log-probability of the true class, less the station's cost of the decision.
 
 An action does not change the next window, so an episode is one step, and several actions can be
 tried in one state: each is judged against their mean reward. No gradient passes through the
@@ -26,7 +26,7 @@ from trainer.pump.learner import Learner, Weights, one_cycle, predictor
 _STEPS = 150
 _MOST_OFFSET = 3.0
 _EXPLORATION = 0.8  # the deviation of the policy, in log-weight
-_KL_WEIGHT = 0.01  # the price of straying from equal weights, which few recordings can support
+_KL_WEIGHT = 0.02  # the price of straying from equal weights, which few recordings can support
 _STATES, _TRIALS = 96, 4  # a batch, and the pairs of opposite actions tried in each state
 _HIDDEN = 32
 _RATE, _FINE_PACE = 0.012, 0.1
@@ -35,7 +35,7 @@ _USUAL_NOVELTY = 0.8  # the mean size of a standard normal value
 
 @dataclass(frozen=True)
 class Experience:
-    """What members said of windows that they had not trained on."""
+    """What members said of some windows."""
 
     novelty: Floats  # (n, members) the mean size of its scaled views, in deviations
     condition: Floats  # (n, values)
@@ -46,6 +46,10 @@ class Experience:
 
     def where(self, chosen: NDArray[np.bool_] | Indices) -> Self:
         return type(self)(*(column[chosen] for column in vars(self).values()))
+
+    def without_novelty(self) -> Self:
+        """From this a policy learns one weight for each member, whatever the window."""
+        return replace(self, novelty=np.full_like(self.novelty, _USUAL_NOVELTY))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -68,7 +72,7 @@ def combine(log_probs: Floats, weights: Floats, sharpening: float) -> Floats:
 
 def _state(novelty: Any, condition: Any, log_probs: Any, ops: Any = np) -> tuple[Any, Any]:
     shares = ops.reshape(ops.exp(log_probs), (-1, log_probs.shape[1] * log_probs.shape[2]))
-    beyond = novelty * (2 / _USUAL_NOVELTY) - 2  # 0 as in training, and 2 at twice as far
+    beyond = (novelty - _USUAL_NOVELTY) * (2 / _USUAL_NOVELTY)  # 2 at twice as far as in training
     return beyond, ops.concatenate([condition, shares], axis=1)
 
 
@@ -135,11 +139,12 @@ class Coach:
         """(n, actions) of (n, actions, members).
 
         The cost alone is the same for most actions, and so teaches nothing while the members agree.
+        The logarithm punishes a sure mistake, which keeps the weights from settling on one member.
         """
         scores, labels = weights @ seen.log_probs, seen.labels[:, None]
         cost = self.costs[labels, cheapest(softmax(sharpening * scores), self.costs)]
         true = np.take_along_axis(softmax(scores), labels[..., None], axis=-1)[..., 0]
-        return np.asarray(true - cost / self.costs.max())
+        return np.asarray(np.log(true) - cost / self.costs.max())
 
     def _states(self, novelty: Floats, condition: Floats, log_probs: Floats) -> Floats:
         beyond, rest = _state(novelty, condition, log_probs)

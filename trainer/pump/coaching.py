@@ -16,7 +16,7 @@ from trainer.significance import gain
 # factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
 SHARPENINGS = (4.0, 3.0, 5.0)
 _TRUSTS = (1.0, 0.5)
-_LEAST_GAIN = 0.005  # in reward; a policy that learned nothing may gain this by chance
+_LEAST_GAIN = 0.01  # in reward; a policy that learned nothing may gain this by chance
 _ABOVE_CHANCE = 0.15  # of the way from guessing to perfect
 
 
@@ -26,6 +26,8 @@ class Coaching:
     trust: float  # the share of the actor's offsets that is used; 0 is the plain average
     policy: Policy  # learned from all folds
     by_fold: Mapping[int, Policy]  # each learned without that fold
+    replay: Experience  # what they learned from
+    from_held_out: bool  # or else from the members' own training data
 
     def weights(self, coach: Coach, held_out: Experience) -> Floats:
         """(n, members), each by the policy that has not seen its fold."""
@@ -42,22 +44,20 @@ class Coaching:
 
 def train_coach(
     coach: Coach,
-    replay: Experience,
+    varied: Experience,
+    fitted: Experience,
     validation: Experience,
     classes: Classes,
     rng: np.random.Generator,
 ) -> Coaching:
-    """Learn from `replay`, and judge each fold by a coach that learned without it.
+    """Learn a policy, and judge each fold by one that learned without it.
 
-    `validation` has the windows as they were recorded, and `replay` crops and variants of them.
+    `validation` has the held-out windows as they were recorded, and `varied` crops and variants of
+    them. Where those can rank nothing, the coach learns only who has `fitted` the training data.
     """
-    folds = np.unique(validation.part).tolist()
-    average = Coaching(SHARPENINGS[0], 0.0, coach.untrained(rng), {})
-    # Without both healthy and faulty windows to answer for, one-sided answers would win.
-    if len(folds) < 2 or not 0 < np.count_nonzero(validation.labels) < len(validation.labels):
-        return average
-    if not beats_chance(validation.log_probs.mean(axis=1).argmax(axis=1), validation.labels):
-        return average
+    folds, ranks = np.unique(validation.part).tolist(), _can_rank(validation)
+    replay = varied if ranks else fitted.without_novelty()
+    average = Coaching(SHARPENINGS[0], 0.0, coach.untrained(rng), {}, replay, ranks)
 
     def answers(coaching: Coaching) -> Floats:
         return coaching.probabilities(coach, validation)
@@ -70,34 +70,44 @@ def train_coach(
         return float(coach.rewards(replay, weights, coaching.sharpening).mean())
 
     def learned(by_condition: bool) -> Coaching:
-        by_fold = {
-            fold: coach.learn(replay.where(replay.part != fold), sharpening, by_condition, rng)
-            for fold in folds
-        }
-        return Coaching(sharpening, 1.0, by_fold[folds[0]], by_fold)
+        policy, *others = (
+            coach.learn(own, average.sharpening, by_condition, rng)
+            for own in (replay, *(replay.where(replay.part != fold) for fold in folds))
+        )
+        return replace(
+            average, trust=1.0, policy=policy, by_fold=dict(zip(folds, others, strict=True))
+        )
 
     def sharpened(coaching: Coaching) -> Coaching:
         each = (replace(coaching, sharpening=factor) for factor in SHARPENINGS)
-        return min(each, key=lambda own: costs(own).mean())
+        return min(each, key=lambda own: costs(own).mean()) if ranks else coaching
+
+    def is_harmful(coaching: Coaching) -> bool:
+        return ranks and gain(costs(average), costs(coaching), validation.recording).clear
 
     average = sharpened(average)
     if validation.novelty.shape[1] == 1:
         return average
-    sharpening = average.sharpening
-    best, freer = learned(by_condition=False), learned(by_condition=True)
-    if improves(answers(freer), answers(best), validation, classes):
+    best = learned(by_condition=False)
+    if ranks and improves(answers(freer := learned(True)), answers(best), validation, classes):
         best = freer
-    harmless = [
-        coaching
-        for coaching in (replace(best, trust=trust) for trust in _TRUSTS)
-        if not gain(costs(average), costs(coaching), validation.recording).clear
-    ]
     least = reward(average) + _LEAST_GAIN
-    best = max(
-        (c for c in harmless if reward(c) > least), key=reward, default=replace(best, trust=0.0)
+    trusted = (replace(best, trust=trust) for trust in _TRUSTS)
+    helpful = [own for own in trusted if reward(own) > least and not is_harmful(own)]
+    return sharpened(max(helpful, key=reward, default=replace(best, trust=0.0)))
+
+
+def _can_rank(validation: Experience) -> bool:
+    """Not if each recording is the only one of its state and speed: then all members fail on it.
+
+    Without both healthy and faulty windows to answer for, one-sided answers would win.
+    """
+    labels, log_probs = validation.labels, validation.log_probs
+    return (
+        len(set(validation.part)) > 1
+        and 0 < np.count_nonzero(labels) < len(labels)
+        and beats_chance(log_probs.mean(axis=1).argmax(axis=1), labels)
     )
-    policy = coach.learn(replay, sharpening, best.policy.by_condition, rng)
-    return replace(sharpened(best), policy=policy)
 
 
 def mistake_costs(

@@ -55,9 +55,9 @@ _GENERAL = (
     Design("mlp", ("statistics",), (mixup,)),
 )
 _IN_TIME = (
-    # No change of speed here: fault frequencies are this member's cue.
+    # No change of speed here: fault frequencies are these two members' cue.
     Design("mlp", ("modulation",), (mixup,)),
-    Design("cnn", ("envelopes",), (change_speed,), rate=0.005, steps=350),
+    Design("cnn", ("modulation",), (mixup,), rate=0.005),
     Design("lstm", ("envelopes",), (change_speed,), rate=0.008, steps=350),
     Design("gru", ("envelopes",), (change_speed,), rate=0.008, steps=350),
 )
@@ -106,7 +106,7 @@ def build_net(design: Design, layout: Mapping[str, Place], n_classes: int) -> ke
 
 
 def _convolutional(design: Design, x: Any) -> Any:
-    """Pooled, so that it does not matter when an impact comes, or at which order a bearing is."""
+    """Pooled, so that it matters little at which frequency or order a bearing strikes."""
     layers = keras.layers
     stride = 2 if len(design.sizes) > 2 else 4
     for size in design.sizes:

@@ -21,7 +21,15 @@ from trainer.pump.coaching import (
     train_coach,
 )
 from trainer.pump.designs import Design, default_designs, views_for
-from trainer.pump.examples import RECORDED, VARIED, Examples, fit_scaling, join_views, split_views
+from trainer.pump.examples import (
+    CROPPED,
+    RECORDED,
+    VARIED,
+    Examples,
+    fit_scaling,
+    join_views,
+    split_views,
+)
 from trainer.pump.learner import Weights
 from trainer.pump.members import LEAST_LOG_PROBABILITY, Ensemble, Member
 from trainer.pump.options import PumpOptions
@@ -39,7 +47,6 @@ class Stage:
 
     weights: dict[int, list[Weights]]
     validation: Experience  # out-of-fold windows as recorded, which choices are made on
-    replay: Experience  # crops and variants of the same recordings, which the coach learns from
     coaching: Coaching
 
 
@@ -82,17 +89,26 @@ class EnsembleTrainer:
         self.coach = Coach(conditions, len(members), self.classes.cost_matrix)
 
     def rough_stage(self) -> Stage:
-        weights, recorded, varied = {}, [], []
+        weights, recorded, varied, fitted = {}, [], [], []
         with progress("Training the members on each fold", len(self.split.folds) + 1) as advance:
             for fold in self.split.folds:
                 self._rough(fold)
                 weights[fold] = self.ensemble.weights()
                 recorded.append(self._experience(self.recorded(fold), fold))
                 varied.append(self._experience(self.replayed(fold), fold))
+                crops = self._training_rows(fold) & (self.examples.kind == CROPPED)
+                fitted.append(self._experience(crops, fold))
                 advance()
-            validation, replay = Experience.join(recorded), Experience.join(varied)
-            coaching = train_coach(self.coach, replay, validation, self.classes, self.rng)
-        return Stage(weights, validation, replay, coaching)
+            validation = Experience.join(recorded)
+            coaching = train_coach(
+                self.coach,
+                Experience.join(varied),
+                Experience.join(fitted),
+                validation,
+                self.classes,
+                self.rng,
+            )
+        return Stage(weights, validation, coaching)
 
     def fine_stage(self, rough: Stage) -> Stage:
         """Each fold's coach is then as fine training left it."""
@@ -101,13 +117,13 @@ class EnsembleTrainer:
             for fold in self.split.folds:
                 self.ensemble.restore(rough.weights[fold])
                 policy = coaching.by_fold.get(fold, coaching.policy)
-                others = rough.replay.where(rough.replay.part != fold)
+                others = coaching.replay.where(coaching.replay.part != fold)
                 policies[fold] = self._fine(fold, coaching, policy, others)
                 weights[fold] = self.ensemble.weights()
                 recorded.append(self._experience(self.recorded(fold), fold))
                 advance()
         coaching = replace(coaching, by_fold=policies)
-        return Stage(weights, Experience.join(recorded), rough.replay, coaching)
+        return Stage(weights, Experience.join(recorded), coaching)
 
     def probabilities(self, stage: Stage) -> Floats:
         """Of its validation windows."""
@@ -133,7 +149,7 @@ class EnsembleTrainer:
                 return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
             coaching, policy = rough.coaching, rough.coaching.policy
             if with_fine:
-                policy = self._fine(None, coaching, policy, rough.replay)
+                policy = self._fine(None, coaching, policy, coaching.replay)
         self.coach.adopt(policy)
         return self._graph(coaching.trust, coaching.sharpening), self._scaling(None)
 

@@ -58,6 +58,7 @@ def evaluate(
             for label in np.unique(validation.labels)
         },
         trust=kept.coaching.trust,
+        from_held_out=kept.coaching.from_held_out,
         sharpening=kept.coaching.sharpening,
         stage="fine" if kept is fine else "rough",
         rewards=kept.coaching.policy.rewards,

@@ -18,6 +18,7 @@ from trainer.pump.windows import Windows, tile
 # What an example is. Members train on the first two kinds, and the coach on all.
 RECORDED, CROPPED, VARIED = range(3)
 _CROPS, _AT_OTHER_SPEEDS, _REMOUNTED, _MISSTATED = 300, 300, 450, 150
+_SLIDING = ("envelopes", "modulation", "orders")  # nets slide along these, so points scale alike
 _LEAST_DEVIATION = 0.01
 _LEAST_SPEED_DEVIATION = 0.1  # so that a motor's slip is not magnified into a cue
 
@@ -86,7 +87,7 @@ def fit_scaling(features: Floats, layout: Mapping[str, Place]) -> Scaling:
     """Spectra are centred by bin but share one deviation, so that quiet bins stay quiet."""
     mean, deviation = features.mean(axis=0), features.std(axis=0)
     for name, (columns, _) in layout.items():
-        if name in ("envelopes", "orders"):  # nets slide along these, so all points scale alike
+        if name in _SLIDING:
             mean[columns], deviation[columns] = mean[columns].mean(), features[:, columns].std()
         if name != "statistics":
             deviation[columns] = np.sqrt(np.mean(deviation[columns] ** 2))

@@ -38,6 +38,7 @@ class EnsembleScores:
     combinations: dict[str, Figure]
     weights: dict[str, list[float]]  # for each true class, the members' mean weights
     trust: float
+    from_held_out: bool  # what the coach learned from; or else the members' own training data
     sharpening: float
     stage: str  # "rough" or "fine"
     rewards: tuple[float, ...]

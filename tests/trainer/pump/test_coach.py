@@ -52,7 +52,7 @@ def accuracy(found, weights):
 @pytest.mark.parametrize("reliable", [by_novelty, by_condition])
 def test_it_learns_whom_to_believe_when(coach, reliable):
     seen, unseen = experience(reliable), experience(reliable, seed=1)
-    coaching = train_coach(coach, seen, seen, CLASSES, np.random.default_rng(0))
+    coaching = train_coach(coach, seen, seen, seen, CLASSES, np.random.default_rng(0))
     coach.adopt(coaching.policy)
     assert accuracy(unseen, weights(coach, unseen, 0)) < 0.8
     assert accuracy(unseen, weights(coach, unseen, coaching.trust)) > 0.98
@@ -62,24 +62,32 @@ def test_it_learns_whom_to_believe_when(coach, reliable):
 
 def test_it_learns_from_variants_what_faultless_held_out_windows_cannot_show(coach):
     varied, recorded = experience(by_novelty), experience(always)
-    assert train_coach(coach, varied, recorded, CLASSES, np.random.default_rng(0)).trust == 1
+    assert (
+        train_coach(coach, varied, varied, recorded, CLASSES, np.random.default_rng(0)).trust == 1
+    )
 
 
 def test_it_is_not_trusted_where_variants_teach_the_opposite_of_the_recordings(coach):
     varied, recorded = experience(by_novelty), experience(lambda novelty, *_: novelty > 1)
-    assert train_coach(coach, varied, recorded, CLASSES, np.random.default_rng(0)).trust == 0
+    assert (
+        train_coach(coach, varied, varied, recorded, CLASSES, np.random.default_rng(0)).trust == 0
+    )
 
 
 def test_it_keeps_the_plain_average_where_there_is_nothing_to_learn(coach):
     seen = experience(by_chance)
-    assert train_coach(coach, seen, seen, CLASSES, np.random.default_rng(0)).trust == 0
+    assert train_coach(coach, seen, seen, seen, CLASSES, np.random.default_rng(0)).trust == 0
 
 
-def test_it_learns_nothing_from_members_that_fail_on_held_out_data(coach):
-    seen = experience(by_condition)
-    wrong = Experience(**{**vars(seen), "labels": 1 - seen.labels})
-    coaching = train_coach(coach, wrong, wrong, CLASSES, np.random.default_rng(0))
-    assert (coaching.trust, coaching.sharpening) == (0, 4)
+def test_where_members_fail_on_held_out_data_it_learns_only_who_fits_the_training_data(coach):
+    held_out = experience(lambda novelty, *_: np.broadcast_to([True, False], novelty.shape))
+    wrong = Experience(**{**vars(held_out), "labels": 1 - held_out.labels})
+    coaching = train_coach(coach, wrong, held_out, wrong, CLASSES, np.random.default_rng(0))
+    assert (coaching.trust, coaching.sharpening, coaching.from_held_out) == (1, 4, False)
+    coach.adopt(coaching.policy)
+    first = weights(coach, experience(by_novelty))[:, 0]
+    assert first.min() == pytest.approx(first.max())
+    assert first.min() > 0.8
 
 
 @pytest.mark.parametrize(("costs", "favourite"), [([[0, 1], [10, 0]], 1), ([[0, 10], [1, 0]], 0)])

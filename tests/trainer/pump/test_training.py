@@ -164,9 +164,9 @@ def test_a_window_without_a_speed_is_left_to_the_members_that_need_none(at_two_s
 @pytest.mark.parametrize(
     ("kinds", "speeds_rpm", "expected"),
     [
-        (["cnn"], [1450], ["cnn-envelopes", "cnn-orders"]),
-        (["cnn"], [1450, math.nan], ["cnn-envelopes"]),
-        (["cnn"], [1450, 200], ["cnn-envelopes"]),
+        (["cnn"], [1450], ["cnn-modulation", "cnn-orders"]),
+        (["cnn"], [1450, math.nan], ["cnn-modulation"]),
+        (["cnn"], [1450, 200], ["cnn-modulation"]),
     ],
 )
 def test_members_see_orders_if_every_training_window_shows_them(kinds, speeds_rpm, expected):
