@@ -16,7 +16,7 @@ from trainer.significance import gain
 # factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
 SHARPENINGS = (4.0, 3.0, 5.0)
 _TRUSTS = (1.0, 0.5)
-_LEAST_GAIN = 0.01  # in reward; a policy that learned nothing may gain this by chance
+_LEAST_GAIN = 0.005  # in reward; a policy that learned nothing may gain this by chance
 _ABOVE_CHANCE = 0.15  # of the way from guessing to perfect
 
 

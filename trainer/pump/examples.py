@@ -18,6 +18,7 @@ from trainer.pump.windows import Windows, tile
 # What an example is. Members train on the first two kinds, and the coach on all.
 RECORDED, CROPPED, VARIED = range(3)
 _CROPS, _AT_OTHER_SPEEDS, _REMOUNTED, _MISSTATED = 300, 300, 450, 150
+_CROPS_IN_TIME = 1500  # views in time cost a fifth as much, and differ more from crop to crop
 _SLIDING = ("envelopes", "modulation", "orders")  # nets slide along these, so points scale alike
 _LEAST_DEVIATION = 0.01
 _LEAST_SPEED_DEVIATION = 0.1  # so that a motor's slip is not magnified into a cue
@@ -79,7 +80,7 @@ class Examples:
             windows, speeds = crops(_MISSTATED)
             parts.append(as_cut(windows, misstated(speeds, rng), VARIED))
         else:  # a change of speed would move the fault frequencies, unknown to the members
-            parts.append(as_cut(*crops(_CROPS), CROPPED))
+            parts.append(as_cut(*crops(_CROPS_IN_TIME), CROPPED))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
