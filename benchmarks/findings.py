@@ -215,7 +215,7 @@ def life(snapshots: Sequence[Case], folder: Path) -> Iterator[tuple[object, ...]
         yield said, f"{seen[0]:.0f}", f"{seen[-1]:.0f}", len(seen)
 
 
-def simulated(scratch: Path, count: int = 100, seed: int = 2000) -> Iterator[tuple[object, ...]]:
+def simulated(scratch: Path, count: int = 100, seed: int = 19_000) -> Iterator[tuple[object, ...]]:
     rng, counts = np.random.default_rng(seed), Counter[tuple[str, bool, str]]()
     parts = {"healthy": None} | {str(part): part for part in (*_PARTS.values(), Finding.CAGE)}
     for number in range(count):

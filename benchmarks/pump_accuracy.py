@@ -15,7 +15,7 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.measure import print_table
-from benchmarks.pump_peers import PEERS, WINDOW
+from benchmarks.pump_peers import WINDOW, feature_forest, minirocket
 from codegen.build import build
 from edge.basics.arrays import Floats, Indices
 from edge.domain.decision import Classes
@@ -42,7 +42,8 @@ TASKS = {
     "cavitation by-speed": "pump-cavitation-vib/by-speed.csv",
 }
 PARTS = ("defaults", "no-speed", "peers")
-PEERS_FASTEST_HZ = 25600.0  # their window is a number of samples, and would be too short in time
+PEERS = ("Features + forest, our window", f"The same, {WINDOW} samples", "MiniRocket, as many")
+PEERS_FASTEST_HZ = 25600.0  # so many samples would otherwise be too short in time
 MOST_WINDOWS = 40  # scored of each file
 
 
@@ -115,9 +116,11 @@ def ensemble_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
 
 def peer_row(entries: Sequence[Entry], options: PumpOptions) -> list[Any]:
     classes = resolve_classes([entry.label for entry in entries], options.classes)
-    windows, labels, groups = windows_of(entries, classes, options)
+    rate_hz = min(entries[0].rate_hz or 0, PEERS_FASTEST_HZ)
+    short = options.model_copy(update={"rate_hz": rate_hz, "window": WINDOW})
     row = []
-    for peer in PEERS.values():
+    for peer, own in ((feature_forest, options), (feature_forest, short), (minirocket, short)):
+        windows, labels, groups = windows_of(entries, classes, own)
         found = np.empty_like(labels)
         for held in (groups == group for group in np.unique(groups)):
             found[held] = peer(windows[~held], labels[~held], windows[held])
@@ -145,16 +148,11 @@ def main(data: Path, parts: Sequence[str], tasks: Sequence[str], seed: int, quic
                 changes = {"machine": read_machine(manifest.with_name("machine.toml"))}
             elif part == "no-speed":
                 entries = [replace(entry, speed_rpm=None) for entry in entries]
-            else:
-                changes = {
-                    "rate_hz": min(entries[0].rate_hz or 0, PEERS_FASTEST_HZ),
-                    "window": WINDOW,
-                }
             measure = peer_row if part == "peers" else ensemble_row
             rows.append([task, *measure(entries, options.model_copy(update=changes))])
             say(f"{part}: {rows[-1]}")
         ours = "Macro F1", "of the plain average", "Cost", "Healthy normal", "Faulty normal"
-        figures = tuple(PEERS) if part == "peers" else ours
+        figures = PEERS if part == "peers" else ours
         means = np.mean([row[1 : 1 + len(figures)] for row in rows], axis=0).tolist()
         trust = () if part == "peers" else ("Trust in each model's coach",)
         print_table(part, ("Task", *figures, *trust), [*rows, ["mean", *means, *[""] * len(trust)]])

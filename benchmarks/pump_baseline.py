@@ -120,7 +120,7 @@ def severities(fold: Fold, folder: Path, seed: int) -> Iterator[tuple[Indices, .
 
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), required=True)
-@click.option("--seed", default=0)
+@click.option("--seed", default=1901)
 def main(data: Path, seed: int) -> None:
     found = defaultdict(list)
     for fold in folds(data):

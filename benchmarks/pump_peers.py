@@ -7,7 +7,6 @@ because only it converts an LSTM to TFLite's fused operator, the fastest form of
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ import numpy as np
 from edge.basics.arrays import Floats, Indices
 
 WINDOW, CHANNELS, CLASSES = 2380, 4, 4
-Peer = Callable[[Floats, Indices, Floats], Indices]
 
 
 def paper_graphs() -> dict[str, bytes]:
@@ -48,9 +46,6 @@ def minirocket(train: Floats, labels: Indices, test: Floats) -> Indices:
     scale = train.std()  # aeon refuses series of very small variance
     model = MiniRocketClassifier(random_state=0).fit(train / scale, labels)
     return np.asarray(model.predict(test / scale))
-
-
-PEERS: dict[str, Peer] = {"features + random forest": feature_forest, "MiniRocket": minirocket}
 
 
 def _write_paper_graphs(folder: Path) -> None:

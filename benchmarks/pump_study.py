@@ -32,6 +32,7 @@ from trainer.pump.survey import Survey
 from trainer.pump.training import load
 from trainer.readers import Entry, read_manifest
 
+FIRST_SEED = 1901
 KINDS = ("mlp", "rf", "cnn", "lstm", "gru")
 SETS = ("synthetic pump", "synthetic two conditions", "hit-sm by recording")
 Tables = dict[str, dict[str, Scores]]
@@ -189,7 +190,7 @@ def main(data: Path, seeds: int, sets: Sequence[str], quick: bool) -> None:
     measures = ("one_vs_rest_accuracy", "accuracy", "precision", "recall", "macro_f1")
     for name in sets:
         runs: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for seed in range(seeds):
+        for seed in range(FIRST_SEED, FIRST_SEED + seeds):
             with tempfile.TemporaryDirectory() as folder:
                 entries, options = entries_of(name, data, Path(folder), seed)
                 tables = study(

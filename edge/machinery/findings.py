@@ -103,7 +103,8 @@ def examine(
         healthy, is_near = baseline.at(spectra.speed_rpm) if baseline else (None, True)
         damage = find_damage(spectra, machine, healthy, is_near)
     else:
-        damage = find_damage_without_speed(spectra, machine, baseline and baseline.anywhere)
+        healthy = baseline.anywhere if baseline else None
+        damage = find_damage_without_speed(spectra, machine, healthy)
     signs = [_damage_sign(each, spectra, channels) for each in damage if each.finding]
     if has_speed:
         # A damaged bearing raises the shaft's harmonics by itself, so they must then be clear too.

@@ -105,7 +105,7 @@ def _can_rank(validation: Experience) -> bool:
     labels, log_probs = validation.labels, validation.log_probs
     return (
         len(set(validation.part)) > 1
-        and 0 < np.count_nonzero(labels) < len(labels)
+        and 0 < int(np.count_nonzero(labels)) < len(labels)
         and beats_chance(log_probs.mean(axis=1).argmax(axis=1), labels)
     )
 
