@@ -2,11 +2,15 @@ import csv
 import json
 import re
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import trainer
+from codegen.keys import user_key
+from edge.basics.files import write_atomically
 from edge.bundles.signatures import public_line
 
 
@@ -74,6 +78,19 @@ def test_a_key_is_made_once_and_kept_private(valvewatch, tmp_path, monkeypatch):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     path.chmod(0o644)
     assert "chmod 600" in valvewatch("key", code=1).stderr
+
+
+def test_two_first_uses_at_once_get_the_same_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    delays_s = [0.3, 0.1]
+
+    def slowly(*arguments, **options):
+        time.sleep(delays_s.pop())
+        write_atomically(*arguments, **options)
+
+    monkeypatch.setattr("codegen.keys.write_atomically", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(lambda _: public_line(user_key()), range(2)))) == 1
 
 
 def test_a_failed_build_leaves_nothing(valvewatch, tmp_path):
