@@ -101,6 +101,10 @@ class Coach:
         beyond, rest = _state(novelty, condition, log_probs, keras.ops)
         return self._actor([beyond, rest]) if self._by_condition else self._by_novelty(beyond)
 
+    def fixed_offsets(self) -> Floats:
+        """(1, members), of an adopted policy that was learned `without_novelty`."""
+        return np.asarray(self._offsets(np.zeros((1, self._flat.input_shape[1]), np.float32)))
+
     def untrained(self, rng: np.random.Generator) -> Policy:
         return Policy(self._learner.random_weights(rng))
 

@@ -146,12 +146,13 @@ class EnsembleTrainer:
         with progress("Training the members on all the data"):
             self._rough(None)
             if rough is None:
-                return self._graph(0.0, SHARPENINGS[0]), self._scaling(None)
+                return self._graph(0.0, SHARPENINGS[0], False), self._scaling(None)
             coaching, policy = rough.coaching, rough.coaching.policy
             if with_fine:
                 policy = self._fine(None, coaching, policy, coaching.replay)
         self.coach.adopt(policy)
-        return self._graph(coaching.trust, coaching.sharpening), self._scaling(None)
+        graph = self._graph(coaching.trust, coaching.sharpening, coaching.from_held_out)
+        return graph, self._scaling(None)
 
     def recorded(self, part: int) -> NDArray[np.bool_]:
         """Which examples are that part's windows, end to end."""
@@ -249,7 +250,7 @@ class EnsembleTrainer:
             ensemble.novelty(features), condition, ensemble.log_probs(features), *known
         )
 
-    def _graph(self, trust: float, sharpening: float) -> keras.Model:
+    def _graph(self, trust: float, sharpening: float, by_window: bool) -> keras.Model:
         """Members and coach as one model: features -> scores, log-probabilities and weights."""
         ops, n_classes, members = keras.ops, len(self.classes.names), self.ensemble.members
         flat, features = keras.layers.Flatten, keras.Input(self.examples.features.shape[1:])
@@ -259,13 +260,15 @@ class EnsembleTrainer:
         stacked = ops.reshape(ops.concatenate(logits, axis=1), (-1, len(logits), n_classes))
         log_probs = ops.maximum(ops.log_softmax(stacked), LEAST_LOG_PROBABILITY)
         condition = flat()(views["condition"])
-        if trust:
+        if trust and by_window:
             sizes = [ops.mean(ops.abs(flat()(own)), axis=1, keepdims=True) for own in seen]
             offsets = (
                 self.coach.layers(ops.concatenate(sizes, axis=1), condition, log_probs) * trust
             )
-        else:  # any value will do if all have it, but a constant would have no int8 scale
-            offsets = condition[:, :1] * np.ones((1, len(members)), np.float32)
+        else:  # what all have changes no weight, but a constant would have no int8 scale
+            offsets = condition[:, :1] * np.full((1, len(members)), 0.01, np.float32)
+            if trust:
+                offsets += trust * self.coach.fixed_offsets()
         if SPEEDLESS in views:
             # Scaled, that view is 0 as in all training windows, or else at the limit.
             needs = np.array([[member.design.needs_speed for member in members]], np.float32)

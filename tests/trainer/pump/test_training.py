@@ -72,7 +72,8 @@ def test_every_figure_at_the_top_is_of_the_same_windows(pump):
             )
 
 
-def test_a_baseline_and_one_labelled_event_become_a_classifier(tmp_path):
+def test_a_baseline_and_one_labelled_event_become_a_classifier(tmp_path, monkeypatch):
+    monkeypatch.setattr("trainer.pump.coaching._LEAST_GAIN", -1)  # so its fixed weights are built
     healthy = [recorded(tmp_path, "normal", 30, seed) for seed in (1, 2)]
     train_pump(healthy, tmp_path / "base", PumpOptions(members=("mlp",)))
     for entry in healthy:
@@ -81,6 +82,7 @@ def test_a_baseline_and_one_labelled_event_become_a_classifier(tmp_path):
     files = [entry.file for entry in event]
     subject = Subject.of(tmp_path / "new", files, "pump <A>", tmp_path / "base")
     results = extend(tmp_path / "base", event, tmp_path / "new", quick=True, subject=subject)
+    assert results.evaluation.trust and not results.evaluation.from_held_out
     assert_no_figure_for("leakage", tmp_path / "new", results.summary())
     assert "pump &lt;A&gt;" in (tmp_path / "new" / "report.html").read_text()
     recipe = read_recipe(tmp_path / "new")
