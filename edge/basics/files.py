@@ -25,12 +25,20 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    _sync_folder(path.parent)
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    """With those above it. Each is synced into its parent, or a power cut could take it whole."""
+    if not path.is_dir():
+        make_folder(path.absolute().parent)
+        path.mkdir(mode, exist_ok=True)
+        _sync_folder(path.parent)
+
+
+def spare_bytes(folder: Path) -> int:
+    """The disk's free space, less what is left for the journal, which matters most."""
+    return shutil.disk_usage(folder).free - 32 * 2**20
 
 
 def require_empty(path: Path) -> None:
@@ -55,6 +63,15 @@ def new_directory(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def _sync_folder(path: Path) -> None:
+    if os.name == "posix":
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 def _draft_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 
+from edge.basics.files import make_folder
 from edge.errors import ValvewatchError
 from edge.field.commands import Action, Reply, Request
 from edge.mqtt.topics import MAX_INPUT_BYTES
@@ -28,7 +29,7 @@ _LINUX = sys.platform == "linux"  # elsewhere only the demo runs a gateway, and 
 @contextlib.contextmanager
 def state_lock(state_dir: Path, patience_s: float = 0.0) -> Iterator[bool]:
     """Yield whether this process now owns the state directory."""
-    state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+    make_folder(state_dir, 0o750)
     if not _LINUX:
         yield True
         return

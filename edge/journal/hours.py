@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import shutil
 import sqlite3
 import threading
 from collections import defaultdict, deque
@@ -15,6 +14,7 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
 from edge.basics.clock import DAY_S
+from edge.basics.files import spare_bytes
 from edge.basics.records import Name, Part, require_format
 from edge.domain.summaries import Summaries, Tracked
 from edge.errors import ValvewatchError
@@ -26,7 +26,6 @@ HOURS_FILE = "hours.sqlite"
 _KEPT_S = 2 * 366 * DAY_S
 _WRITE_EVERY_S = 60.0
 _MOST_WAITING = 20_000  # summaries, while the disk cannot be written
-_LEFT_FREE_BYTES = 32 * 2**20  # for the journal, which matters more
 _PAGE_BYTES, _PAGE_ROWS = 2**20, 20_000
 _DROPPED_AT_ONCE = 64
 _QUANTITIES = TypeAdapter(tuple[Tracked, ...], config=ConfigDict(defer_build=True))
@@ -121,7 +120,8 @@ class HourStore:
         try:
             version = db.execute("PRAGMA user_version").fetchone()[0]
             require_format(version, HOURS_FORMAT, self._path)
-            db.execute("PRAGMA cache_size = -256")
+            # With less, a power cut could undo a commit whose numbers a pull has already taken.
+            db.executescript("PRAGMA synchronous = EXTRA; PRAGMA cache_size = -256;")
             if not version:
                 epoch = secrets.token_hex(8)
                 db.executescript(f"{_TABLES} INSERT INTO epoch VALUES ('{epoch}'); END;")
@@ -148,7 +148,7 @@ class HourStore:
         def value(query: str) -> float:
             return float(db.execute(query).fetchone()[0] or 0)
 
-        free_bytes = shutil.disk_usage(self._path.parent).free - _LEFT_FREE_BYTES
+        free_bytes = spare_bytes(self._path.parent)
         if (size_bytes := self._path.stat().st_size) + free_bytes <= 0:
             raise OSError("the disk is nearly full")
         # It stops growing on a full disk, and gives up no more than it then must.

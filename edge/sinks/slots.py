@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from edge.basics.files import write_atomically
+from edge.basics.files import make_folder, write_atomically
 from edge.basics.names import fold
 from edge.basics.records import Record, Versioned, require_format
 from edge.errors import ValvewatchError
@@ -61,7 +61,7 @@ def read_slots(state_dir: Path) -> Slots:
 
 
 def write_slots(state_dir: Path, slots: Slots) -> None:
-    state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+    make_folder(state_dir, 0o750)
     write_atomically(state_dir / SLOTS_FILE, slots.model_dump_json(indent=2).encode())
 
 

@@ -11,29 +11,13 @@ import threading
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from codegen.packing import Contents, pack
-from edge.bundles.bundle import bundle_id, read_bundle
+from edge.bundles.bundle import bundle_id
 from edge.domain.decision import Classes
 from edge.forest.spec import KNOWN_ANSWERS_FILE
 from tests.station import until
 from trainer.valve.simulator import simulated_rows
 
 ROW = simulated_rows("normal", 1)[0]
-
-
-@pytest.fixture
-def variant(valve, user_key, public_key, tmp_path):
-    """Makes another bundle of the same valve model, and returns its path and id."""
-
-    def make(name, key=user_key, change=lambda files: None, **fields):
-        bundle = read_bundle(valve.bundle, [public_key])
-        files = {m: bundle.read(m) for m in bundle.members if m != "manifest.json"} | {name: b""}
-        change(files)
-        data = pack(Contents(bundle.manifest.model_copy(update=fields), files), key)
-        (tmp_path / name).write_bytes(data)
-        return tmp_path / name, bundle_id(data)
-
-    return make
 
 
 @pytest.fixture
