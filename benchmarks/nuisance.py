@@ -9,12 +9,12 @@ import numpy as np
 import trainer
 from benchmarks.measure import print_table
 from benchmarks.prepared import prepared
+from edge.basics.clock import DAY_S
 from edge.models.protocol import Model
 from tests.edge.engine.bench import PUMP_SOURCE, Bench
 from trainer.pump import simulator as pump
 from trainer.valve import simulator as valve
 
-DAY_S = 86400
 _RUN_S, _PIECE_S = 3600, 120
 _TRIES = 20
 _MQTT = 'source = { kind = "mqtt", topic = "t", max_age = 2000 }'

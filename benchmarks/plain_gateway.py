@@ -1,50 +1,71 @@
-"""The peer: what an engineer would write with paho and TFLite. No journal, evidence or alarms.
+"""The peer: a paho script that runs the same bundles' models, with no journal, checks or alarms.
 
-Usage: plain_gateway.py PORT GRAPH FIFO...    with the paper's raw-window nets as the graphs.
+Usage: plain_gateway.py CONFIG    of which it reads the broker, bundles, topics and FIFOs.
 """
 
 import json
 import socket
 import sys
 import threading
+import time
+import tomllib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 from paho.mqtt import client as paho
 
-WINDOW, CHANNELS = 2380, 4
+from edge.bundles.bundle import read_bundle
+from edge.domain.channels import Channel
+from edge.domain.observations import Observation
+from edge.models.families import load_model
+from edge.pump.stream import VibrationStream
 
 
-def watch(client: paho.Client, graphs: Path, fifo: Path) -> None:
-    nets = [Interpreter(str(path), num_threads=1) for path in sorted(graphs.glob("*.tflite"))]
-    for net in nets:
-        net.allocate_tensors()
-    inputs, outputs = (
-        [get(net)[0] for net in nets]
-        for get in (Interpreter.get_input_details, Interpreter.get_output_details)
-    )
-    with fifo.open("rb") as stream:
-        while len(data := stream.read(WINDOW * CHANNELS * 4)) == WINDOW * CHANNELS * 4:
-            window, votes = np.frombuffer(data, "<f4"), 0.0
-            for net, source, result in zip(nets, inputs, outputs, strict=True):
-                scale, zero = source["quantization"]
-                scaled = np.clip(window / scale + zero, -128, 127) if scale else window
-                net.set_tensor(
-                    source["index"], scaled.astype(source["dtype"]).reshape(source["shape"])
-                )
-                net.invoke()
-                votes = votes + net.get_tensor(result["index"]).astype(float).ravel()
-            message = json.dumps({"predicted": int(np.argmax(votes))})
-            client.publish(f"valvewatch/test/gw1/{fifo.stem}/diagnosis", message, qos=1)
+def publish(asset, verdict):
+    result = {
+        "time": time.time(),
+        "state": verdict.state,
+        "quality": verdict.quality,
+        "severity": verdict.severity,
+        "probabilities": dict(zip(verdict.names, verdict.probabilities, strict=False)),
+        "evidence": verdict.evidence.model_dump(),
+    }
+    client.publish(f"{base}/{asset}/diagnosis", json.dumps(result), qos=1)
+
+
+def on_row(asset, stream, _, __, message):
+    publish(asset, stream.diagnose(Observation(json.loads(message.payload), at=time.monotonic())))
+
+
+def watch(asset, model, turn):
+    source = asset["source"]
+    channels = [Channel(**channel) for channel in source["channels"]]
+    stream = VibrationStream(model, source["rate"], channels, asset["speed_rpm"])
+    with (path.parent / source["path"]).open("rb") as fifo:
+        while data := fifo.read(model.spec.window * len(channels) * 4):
+            with turn:  # the pumps share one interpreter
+                windows = stream.feed(np.frombuffer(data, "<f4").reshape(-1, len(channels)))
+            for window in windows:
+                publish(asset["name"], window.verdict)
 
 
 if __name__ == "__main__":
-    port, graphs, *fifos = sys.argv[1:]
-    client = paho.Client(paho.CallbackAPIVersion.VERSION2)
-    client.connect("127.0.0.1", int(port))
+    path = Path(sys.argv[1])
+    config = tomllib.loads(path.read_text())
+    base = f"valvewatch/{config['station']}/{config['gateway']}"
+    bundles = {asset["bundle"] for asset in config["asset"]}
+    models = {own: load_model(read_bundle(Path(own), config["trusted_keys"])) for own in bundles}
+    client, turn = paho.Client(paho.CallbackAPIVersion.VERSION2), threading.Lock()
+    client.max_inflight_messages = 100
+    client.connect("127.0.0.1", int(config["mqtt"]["url"].rpartition(":")[2]))
     client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    for fifo in fifos:
-        threading.Thread(target=watch, args=(client, Path(graphs), Path(fifo))).start()
+    for asset in config["asset"]:
+        model = models[asset["bundle"]]
+        if topic := asset["source"].get("topic"):
+            client.message_callback_add(topic, partial(on_row, asset["name"], model.stream()))
+            client.subscribe(topic, qos=1)
+        else:
+            threading.Thread(target=watch, args=(asset, model, turn)).start()
     client.loop_start()
     threading.Event().wait()

@@ -19,18 +19,6 @@ class Prepared:
     valve: Path
     pump: Path
 
-    def paper_nets(self) -> Path:
-        """A folder with the paper's raw-window MLP, CNN and LSTM as TFLite graphs."""
-        folder = self.folder / "paper-nets"
-        if not folder.exists():
-            from benchmarks.pump_peers import paper_graphs
-
-            graphs = paper_graphs()
-            folder.mkdir()
-            for name, graph in graphs.items():
-                (folder / f"{name}.tflite").write_bytes(graph)
-        return folder
-
 
 def mosquitto() -> str:
     if path := shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):

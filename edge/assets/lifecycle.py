@@ -40,6 +40,7 @@ class ModelLoader:
         model = self._loaded.get(bundle_id(data))
         if model is None:
             model = load_model(open_bundle(data, self.trusted_keys))
+            model.bundle.archive.close()  # which frees the file's bytes
             self._loaded[model.bundle.id] = model
         return model
 

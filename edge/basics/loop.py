@@ -18,6 +18,8 @@ class Loop:
         self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
         self._owner = threading.get_ident()
         self._stopping = False
+        self.idle = threading.Event()  # for other threads to do their work in the pauses
+        self.idle.set()
 
     def post(self, job: Callable[[], object]) -> None:
         self._jobs.put(job)
@@ -47,11 +49,15 @@ class Loop:
             if (now := time.monotonic()) >= due:
                 tick(now)
                 due = now + TICK_S
+            if self._jobs.empty():
+                self.idle.set()
             try:
                 job = self._jobs.get(timeout=due - now)
             except queue.Empty:
                 continue
+            self.idle.clear()
             job()
+        self.idle.set()
 
     def drain(self) -> None:
         while not self._jobs.empty():

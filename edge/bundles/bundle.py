@@ -29,7 +29,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 @dataclass(frozen=True)
 class Bundle:
-    """A verified bundle. Members are unpacked on request and never onto the disk."""
+    """A verified bundle. Members are unpacked on request and never onto the disk.
+
+    A gateway closes `archive` once the model is loaded.
+    """
 
     id: str
     signer: str

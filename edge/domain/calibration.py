@@ -10,7 +10,7 @@ _LEAST_PROBABILITY = 1e-4  # a forest's votes and an int8 graph resolve no finer
 
 def fault_strength(p_normal: ArrayLike) -> NDArray[np.float64]:
     """The log-odds of a fault, within about ±9.2."""
-    p = np.clip(np.asarray(p_normal, np.float64), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    p = np.asarray(p_normal, np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     return np.asarray(np.log((1 - p) / p))
 
 

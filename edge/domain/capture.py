@@ -79,9 +79,8 @@ class Capture:
             if self.samples is None:
                 archive.writestr("rows.json", json.dumps(self.rows))
             else:
-                archive.writestr(
-                    "samples.f32", self.samples.astype("<f4").tobytes(), zipfile.ZIP_STORED
-                )
+                samples = np.ascontiguousarray(self.samples, "<f4").reshape(-1).view(np.uint8)
+                archive.writestr("samples.f32", samples.data, zipfile.ZIP_STORED)
         return buffer.getvalue()
 
 

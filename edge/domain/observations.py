@@ -12,6 +12,7 @@ from edge.domain.channels import Channel
 
 T = TypeVar("T")
 MAX_COLUMNS = 2000
+TIME_KEYS = ("time", "timestamp")  # the folded names of a row's own time
 FASTEST_RPM = 1e6
 
 

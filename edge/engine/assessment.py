@@ -24,7 +24,7 @@ class Reading:
     whole: bool = False  # if not, it can show that a limit is passed and never that it is kept
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes three times as long to make
 class Assessment:
     verdict: Verdict
     at: float

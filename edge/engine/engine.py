@@ -29,7 +29,8 @@ from edge.engine.summaries import Summariser
 from edge.engine.vibration import VibrationInput
 from edge.models.protocol import Model
 
-STALL_S = 3.0  # a gateway's loop comes round thirty times in this
+STALL_S = 3.0  # a gateway's loop ticks at least five times in this
+_IDLE_TICK_S = 0.5
 _STALE_REPORT_S = 10.0
 _RUN_COMMAND_S = 60.0
 _SLOW_S = 300.0
@@ -157,6 +158,11 @@ class Engine:
         if self._summariser:
             self._summariser.tick(now + self._clock.offset_s())
 
+    def needs_tick(self, now: float) -> bool:
+        """With no alarm to time, a tick in a while will do. A fleet's ticks outweigh its rows."""
+        is_due = now - self._ticked_at >= _IDLE_TICK_S or self.reporter.is_heartbeat_due(now)
+        return is_due or self._current is None or not self._alarms.is_idle
+
     def recall(self, told: Sequence[ActiveAlarm]) -> None:
         """Take back alarms that only subscribers remember. All active ones are announced again."""
         self._alarms.recall(told)
@@ -236,6 +242,7 @@ class Engine:
         elif report:
             self.reporter.diagnosis(verdict, at, None)
         self._advance(0.0 if stands else assessment.interval_s, at)
+        self._announce(at)
 
     def _record(self, verdict: Verdict, assessment: Assessment, span: tuple[int, int]) -> None:
         stopped = verdict.quality is Quality.STOPPED
@@ -265,12 +272,13 @@ class Engine:
             elapsed_s, self._passed_at = now - self._passed_at, now
             if self._standing:
                 self._advance(elapsed_s, now)
+                if self._alarms.unsaved:
+                    self._announce(now)
 
     def _advance(self, elapsed_s: float, now: float) -> None:
         self._alarms.advance(self._conditions, elapsed_s, now)
         if self._captures:
             self._episodes.passed(elapsed_s, self.reporter.verdict.quality)
-        self._announce(now)
 
     def _announce(self, now: float) -> None:
         self.reporter.announce(now)

@@ -6,24 +6,25 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import repeat
 
 from edge.basics.clock import CLOCK_SLACK_S, DAY_S, Clock, TokenBucket
 from edge.basics.names import fold
-from edge.domain.observations import MAX_COLUMNS, Row
+from edge.domain.observations import MAX_COLUMNS, TIME_KEYS, Row
 from edge.sources.base import SourceSettings
 from edge.valve.encoding import encode_number
 
-TIME_KEYS = ("time", "timestamp")
 _LATEST_S = 1e11  # a larger Unix time is in milliseconds, or finer
 PACES_TO_STALE = 3
 _START_PATIENCE_S = 60.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes three times as long to make
 class Value:
     name: str
     value: object
     at: float
+    number: float  # NaN if it is none
 
 
 class Feed:
@@ -51,7 +52,7 @@ class Feed:
         for name, value, time in saved:
             at = clock.instant(time)
             if at is not None and at <= now + CLOCK_SLACK_S:  # else the clock was set back
-                self.values[fold(name)] = Value(name, value, at)
+                self.values[fold(name)] = Value(name, value, at, encode_number(value))
                 self.at = max(at, self.at or at)
         if self.at is not None:
             self._read_stamp(self.at)
@@ -66,16 +67,17 @@ class Feed:
         """Whether it is newer than what was held."""
         if row.at is None or (not row.live and self.at is not None and row.at < self.at):
             return False
-        new = {fold(name): Value(name, value, row.at) for name, value in row.values.items()}
+        names, values = row.values.keys(), row.values.values()
+        found = map(Value, names, values, repeat(row.at), map(encode_number, values))
+        new = dict(zip(map(fold, names), found, strict=True))
         for name in row.sentinels:
             low, high = self.seen.get(fold(name), (math.inf, -math.inf))
             if not low <= encode_number(row.values[name]) <= high:
-                new[fold(name)] = Value(name, None, row.at)
+                new[fold(name)] = Value(name, None, row.at, math.nan)
         merges = self.settings.merges and len(self.values.keys() | new.keys()) <= MAX_COLUMNS
         self.values, self.at, self.unsaved = {**self.values, **new} if merges else new, row.at, True
-        if merges and new.keys().isdisjoint(TIME_KEYS):
-            return True
-        self._read_stamp(row.at)
+        if not (merges and new.keys().isdisjoint(TIME_KEYS)):
+            self._read_stamp(row.at)
         return True
 
     def delivers(self, now: float) -> bool:
@@ -102,7 +104,7 @@ class Feed:
 
     def _read_stamp(self, at: float) -> None:
         stamp = next((self.values[key].value for key in TIME_KEYS if key in self.values), None)
-        unix_s = _unix_s(stamp)
+        unix_s = None if stamp is None else _unix_s(stamp)
         stamp_at = None if unix_s is None else self._clock.instant(unix_s)
         went_back = unix_s is not None and isinstance(self._stamp, float) and unix_s < self._stamp
         stamp = stamp if unix_s is None else unix_s

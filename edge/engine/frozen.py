@@ -56,12 +56,14 @@ class FrozenValues:
         frozen = {}
         for key, value in values.items():
             run = self._runs.get(key)
-            if run is None or run.value != value:
+            if run is None:
                 self._runs[key] = _Run(value, at, 1)
-                continue
-            run.rows += 1
-            if run.rows > patience[key].rows and at - run.since >= patience[key].seconds:
-                frozen[key] = value
+            elif run.value != value:
+                run.value, run.since, run.rows = value, at, 1
+            else:
+                run.rows += 1
+                if run.rows > patience[key].rows and at - run.since >= patience[key].seconds:
+                    frozen[key] = value
         self.frozen = {} if together and len(frozen) < len(values) else frozen
 
     def forget(self) -> None:

@@ -31,7 +31,9 @@ class RecordedVerdict(NamedTuple):
 
     def judgement(self, first: int) -> Judgement:
         return Judgement(
-            **self.diagnosis.model_dump(include=set(Judgement.model_fields) - set(self._fields)),
+            state=self.diagnosis.state,
+            predicted=self.diagnosis.predicted,
+            quality=self.diagnosis.quality,
             start=max(self.start - first, 0),
             stop=self.stop - first,
             judged=self.judged,

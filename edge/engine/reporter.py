@@ -101,7 +101,7 @@ class Reporter:
             self.saved_state.save("shelf", self.shelf.save(now).model_dump_json())
         for change in self.alarms.changes(shelved=self.shelf.until is not None):
             message = Alarm(
-                **change.alarm.model_dump(),
+                **vars(change.alarm),
                 time=self._clock.text(now),
                 asset=self._name,
                 event="raised" if change.active else "cleared",
@@ -116,16 +116,22 @@ class Reporter:
     @property
     def state(self) -> str:
         """The newest verdict's, but never normal while a fault alarm stands."""
-        fault = self.alarms.active.get("fault")
-        is_normal = self.verdict.state in self.verdict.names[:1]
-        return fault.predicted if fault and fault.predicted and is_normal else self.verdict.state
+        fault, state = self.alarms.active.get("fault"), self.verdict.state
+        return (
+            fault.predicted
+            if fault and fault.predicted and state in self.verdict.names[:1]
+            else state
+        )
+
+    def is_heartbeat_due(self, now: float) -> bool:
+        return now - self._shown_at >= self._output.heartbeat_s * 0.9
 
     def show(self, code: Code, now: float) -> None:
         if self._output.show is None:
             return
         active = list(self.alarms.active.values())
         shown = (code, self.state, self.verdict.quality, active, self.shelf.until, self.model)
-        if shown == self._shown and now - self._shown_at < self._output.heartbeat_s * 0.9:
+        if shown == self._shown and not self.is_heartbeat_due(now):
             return
         if shown[:2] != self._shown[:2]:
             self._since = self._clock.text(now)

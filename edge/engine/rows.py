@@ -6,15 +6,16 @@ import statistics
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse, pairwise, repeat
 
 from edge.basics.names import fold
 from edge.domain.decision import NO_CLASS, Quality, Verdict
 from edge.domain.evidence import ColumnEvidence, Evidence, Quantity
-from edge.domain.observations import MAX_COLUMNS, Delivery, Gap, Observation, Row
+from edge.domain.observations import MAX_COLUMNS, TIME_KEYS, Delivery, Gap, Observation, Row
 from edge.domain.summaries import VALUE, Tracked
 from edge.engine.assessment import Assessment, Motion
 from edge.engine.duty import RunCommand
-from edge.engine.feeds import TIME_KEYS, Feed, Value, newest_values
+from edge.engine.feeds import Feed, Value, newest_values
 from edge.engine.frozen import FrozenValues, StillLimit
 from edge.engine.inputs import Input, blind_limit, column_reading, number
 from edge.engine.recorder import Recorder
@@ -23,10 +24,12 @@ from edge.engine.summaries import levels_of
 from edge.errors import ValvewatchError
 from edge.models.protocol import Model
 from edge.valve.columns import MACHINE_COLUMN
+from edge.valve.encoding import SENTINELS
 from edge.valve.model import RowModel, RowObservation, RowStream
 
 _SHOWN_COLUMNS = 12
 PACE_ROWS = 9
+_SENTINELS = frozenset(SENTINELS)
 
 
 class _Unmodelled:
@@ -148,11 +151,15 @@ class RowInput(Input[RowModel, RowStream]):
 
     def _measured_values(self, verdict: Verdict) -> tuple[tuple[Quantity, ...], Sequence[float]]:
         seen, held = self._seen, self._held
-        found = {key: number(own.value, seen.get(key, (0, 0))) for key, own in held.items()}
-        for key in (key for key in found if key not in self._numbers and key not in TIME_KEYS):
-            if not math.isnan(found[key]) and len(self._numbers) < MAX_COLUMNS:
+        found = {key: own.number for key, own in held.items()}
+        if not _SENTINELS.isdisjoint(found.values()):
+            found = {key: number(own, seen.get(key, (0, 0))) for key, own in found.items()}
+        for key in filterfalse(self._numbers.__contains__, found):
+            if not (
+                math.isnan(found[key]) or key in TIME_KEYS or len(self._numbers) >= MAX_COLUMNS
+            ):
                 self._numbers[key] = Quantity(held[key].name, VALUE)
-        return tuple(self._numbers.values()), [found.get(key, math.nan) for key in self._numbers]
+        return tuple(self._numbers.values()), [*map(found.get, self._numbers, repeat(math.nan))]
 
     def _describe(self, quantity: Quantity) -> Tracked:
         """By the model's name for it, which its residual has too."""
@@ -219,7 +226,9 @@ class RowInput(Input[RowModel, RowStream]):
             numbers = {
                 key: found
                 for key, held in feed.values.items()
-                if key in self.patience and (found := number(held.value)) == found
+                if key in self.patience
+                and (found := held.number) == found
+                and found not in _SENTINELS
             }
             # Version 1 does not know its columns' still runs, so one steady value proves nothing.
             watch.take(numbers, self.patience, model.spec.version == 1, at)
@@ -236,7 +245,7 @@ class RowInput(Input[RowModel, RowStream]):
         times = self._times
         if len(times) < PACE_ROWS:
             return None
-        return statistics.median(times[i + 1] - times[i] for i in range(PACE_ROWS - 1)) or None
+        return statistics.median([later - earlier for earlier, later in pairwise(times)]) or None
 
     def _forget_history(self) -> None:
         for runner in self.runners.by_role.values():

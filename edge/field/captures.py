@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import shutil
 import threading
 import zipfile
 import zlib
@@ -11,15 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edge.basics.files import write_atomically
+from edge.basics.files import make_folder, spare_bytes, write_atomically
 from edge.domain.capture import Capture
 
 log = logging.getLogger(__name__)
 
 CAPTURES_FOLDER = "captures"
 _FILE = re.compile(r"(\d+)-([0-9a-f]{12})-([a-z]+)(\.pulled)?\.vwc")
+_PATIENCE_S = 0.1  # so that ten a second are written even if the gateway never rests
 _MAX_WAITING_BYTES = 128 * 2**20
-_LEFT_FREE_BYTES = 32 * 2**20  # for the journal, which matters more
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,9 @@ def list_captures(folder: Path) -> list[CaptureFile]:
 
 
 class CaptureStore:
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._folder, self._max_bytes = folder, max_bytes
+    def __init__(self, folder: Path, max_bytes: int, idle: threading.Event | None = None) -> None:
+        """Each write waits a little for `idle`, since alarms come first."""
+        self._folder, self._max_bytes, self._idle = folder, max_bytes, idle
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "captures")
         self._kept = {kept.id: kept for kept in list_captures(folder)}
@@ -96,6 +96,8 @@ class CaptureStore:
 
     def _write(self, capture: Capture) -> None:
         info = capture.info
+        if self._idle:
+            self._idle.wait(_PATIENCE_S)
         try:
             data = capture.encode()
             self._number += 1
@@ -116,9 +118,9 @@ class CaptureStore:
             del self._waiting[info.id]
 
     def _make_room(self, new: CaptureFile) -> bool:
-        self._folder.mkdir(exist_ok=True)
+        make_folder(self._folder)
         used = sum(kept.size_bytes for kept in self._kept.values())
-        room = min(self._max_bytes - used, shutil.disk_usage(self._folder).free - _LEFT_FREE_BYTES)
+        room = min(self._max_bytes - used, spare_bytes(self._folder))
         if room >= new.size_bytes:
             return True
         lesser = [kept for kept in self._kept.values() if kept.priority < new.priority]

@@ -139,6 +139,7 @@ class CommandHandler:
         return self.lifecycles[name]
 
     def _changed(self, text: str) -> c.Reply:
+        self.outbox.await_commit()  # what a user is told must outlast a power cut
         log.info("%s", text)
         self.changed()
         return c.Reply(text=text)

@@ -47,6 +47,9 @@ log = logging.getLogger(__name__)
 _START_PATIENCE_S = 5.0
 _MIN_EXPIRY_S = 30
 _M_ARENA_MAX = -8  # from malloc.h
+_GLIBC = (
+    ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+)
 
 
 class Gateway:
@@ -58,10 +61,16 @@ class Gateway:
         self.link = Link(config.mqtt, f"valvewatch/{address}", will(config.base_topic))
         self.presence = Presence(self.link, config.base_topic, config.heartbeat)
         self.outbox = Outbox(
-            state_dir / JOURNAL_FILE, int(config.journal_mb * 1e6), self.link, config.base_topic
+            state_dir / JOURNAL_FILE,
+            int(config.journal_mb * 1e6),
+            self.link,
+            config.base_topic,
+            self.loop.idle,
         )
         self.outbox.add(None, {ADDRESS_KEY: address})
-        self.captures = CaptureStore(state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6))
+        self.captures = CaptureStore(
+            state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6), self.loop.idle
+        )
         self.hours = HourStore(state_dir / HOURS_FILE, int(config.hours_mb * 1e6))
         self.authenticator = Authenticator(address, config.trusted_keys, time.monotonic())
         self._announced = Announced(
@@ -170,13 +179,16 @@ class Gateway:
         self._announced.tick(now, self.presence.is_contested)
         self._backlogs.tick(now, self.presence.is_contested)
         for asset in self.assets.values():
-            asset.engine.tick(now, self.outbox.problem)
+            if asset.engine.needs_tick(now):
+                asset.engine.tick(now, self.outbox.problem)
         if self._sinks:
             self._sinks.tick(now)
         self.authenticator.renew_if_due(now)
         if now >= self._status_due_at:
             self._status_due_at = now + self.config.heartbeat
             self.presence.publish(self.status())
+            if _GLIBC:  # it would keep what a bundle or a capture once took
+                _GLIBC.malloc_trim(0)
         for thread in self._threads:
             if thread.ident and not thread.is_alive():
                 raise RuntimeError(f"the {thread.name} thread has died")
@@ -257,8 +269,8 @@ def run(config: Config) -> None:
 
 
 def _tune_process() -> None:
+    gc.collect()
     gc.freeze()  # full collections would otherwise walk every imported object
     sys.setswitchinterval(0.001)  # a message crosses three threads on its way out
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        # Threads take turns anyway, and a heap for each costs megabytes.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # threads take turns anyway, and each heap costs megabytes

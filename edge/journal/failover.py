@@ -20,6 +20,7 @@ SPARE_BYTES = 8 * 2**20
 # Soon at first, since what the spare holds is lost if the process is killed.
 RETRY_S = (0.05, 2.0)
 _STAMP_LIFE_S = 60.0
+_STAMP_REST_S = 1.0  # each takes three syncs, for which a flood of alarms must not keep waiting
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DAMAGE_TEXTS = ("no such table", "no such column", "unsupported file format", "Could not decode")
 FAILURES = (sqlite3.Error, OSError, ValvewatchError, KeyError, ValueError)
@@ -33,7 +34,7 @@ class FailoverJournal:
 
     def __init__(self, path: Path, max_bytes: int) -> None:
         self._path, self._max_bytes = path, max_bytes
-        self._failed_at = self._retry_at = self._stamp_at = 0.0
+        self._failed_at = self._retry_at = self._stamp_at = self._stamped_at = 0.0
         self._stamps = CopyDetector(path)
         self._is_checked = False  # whether the file is known not to be a copy
         self._is_outdated = False
@@ -72,12 +73,12 @@ class FailoverJournal:
         if entries or saved:
             self._is_stamped = False
         if any(isinstance(entry.message, Alarm) for entry in entries):
-            self._stamp_at = 0.0
+            self._stamp_at = min(self._stamp_at, self._stamped_at + _STAMP_REST_S)
 
     def stamp_if_due(self, now: float) -> None:
-        """At once after the start and after an alarm, and otherwise rarely, to spare the flash."""
+        """Soon after the start and after an alarm, and otherwise rarely, to spare the flash."""
         if self.file and not (self.spare or self._is_stamped) and now >= self._stamp_at:
-            self._stamp_at = now + _STAMP_LIFE_S
+            self._stamp_at, self._stamped_at = now + _STAMP_LIFE_S, now
             with contextlib.suppress(*FAILURES):  # the last stamp then stands
                 self._stamp(self.file)
 

@@ -25,6 +25,7 @@ _MAX_WAITING = 5000
 _MAX_RESENDS = 16
 _STALL_S = 10.0
 _IDLE_S = 0.5
+_GROUP_S = 0.02  # the longest that a message waits for others to share its commit
 _REFUSED_RETRY_S = 5.0
 # Acknowledgements ride on the next commit to spare the flash; a crash only repeats those messages.
 _MARK_WITHIN_S = 30.0
@@ -32,7 +33,11 @@ _LANES = ((Tier.ALARM,), (Tier.ROUTINE, Tier.NOTABLE))  # alarms pass a backlog 
 
 
 class Outbox:
-    def __init__(self, path: Path, max_bytes: int, link: Link, base_topic: str) -> None:
+    def __init__(
+        self, path: Path, max_bytes: int, link: Link, base_topic: str, idle: threading.Event
+    ) -> None:
+        """`idle` is set while no more messages are about to come."""
+        self._idle = idle
         self._journals = FailoverJournal(path, max_bytes)
         self._link, self._base_topic = link, base_topic
         self._jobs: queue.Queue[Callable[[], object]] = queue.Queue()
@@ -40,9 +45,11 @@ class Outbox:
         self._saved: dict[str, str] = {}
         self._awaited: set[str] = set()  # the saved keys that belong with the alarms in `_entries`
         self._await_until = 0.0
+        self._waiters: list[threading.Event] = []  # for the next commit
         self._session = 0
-        self._cursors: dict[tuple[Journal, int], int] = {}
+        self._cursors: dict[tuple[Journal, bool], int] = {}  # by whether it is for alarms
         self._in_flight: set[tuple[Journal | None, int]] = set()
+        self._answers: deque[tuple[Journal | None, Stored, bool]] = deque()
         self._refused: set[str] = set()
         self._resends: deque[Resend] = deque()
         self._more = False  # whether the journals may hold something to send
@@ -85,12 +92,20 @@ class Outbox:
             return
         self._jobs.put(partial(self._take, entry, saved))
 
+    def await_commit(self) -> None:
+        """Until all that was added is on the disk, or the disk has failed."""
+        done = threading.Event()
+        self._jobs.put(partial(self._waiters.append, done))
+        if self.thread.is_alive():
+            done.wait(_STALL_S)
+
     def leave_epoch(self, epoch: str) -> None:
         """Number nothing more in `epoch`, whose next numbers subscribers have already seen."""
 
         def job() -> None:
             if self._journals.file and self._journals.file.epoch == epoch:
                 self._journals.begin_epoch()
+                self._more = True
 
         self._jobs.put(job)
 
@@ -141,18 +156,23 @@ class Outbox:
         while self._stop_at is None or (self._in_flight and time.monotonic() < self._stop_at):
             try:
                 self._jobs.get(timeout=RETRY_S[0] if self._journals.spare else _IDLE_S)()
+                self._idle.wait(_GROUP_S)
                 for _ in range(min(self._jobs.qsize(), 1000)):
                     self._jobs.get_nowait()()
             except queue.Empty:
                 pass
+            while self._answers:
+                self._answered(*self._answers.popleft())
             now = time.monotonic()
             if self._awaited and now < self._await_until:
                 continue
             self._busy_since = now
-            if self._entries or self._saved or self._journals.spare or now > self._mark_at:
-                self._commit(now)
+            is_due = self._entries or self._saved or self._journals.spare or now > self._mark_at
+            committed = self._commit(now) if is_due else []
+            while self._waiters:
+                self._waiters.pop().set()
             try:
-                self._send(now)
+                self._send(committed, now)
             except FAILURES as error:
                 self._journals.fail(error)
             self._journals.stamp_if_due(now)
@@ -161,10 +181,15 @@ class Outbox:
         self._commit(float("inf"))
         self._journals.close()
 
-    def _commit(self, now: float) -> None:
-        self._journals.commit(self._entries, self._saved, now)
+    def _commit(self, now: float) -> list[Stored]:
+        """The new messages, if they are all that there is to send."""
+        journals, has_news = self._journals, bool(self._entries)
+        self._more |= bool(journals.spare)
+        journals.commit(self._entries, self._saved, now)
         self._entries, self._saved, self._awaited = [], {}, set()
-        self._mark_at, self._more = now + _MARK_WITHIN_S, True
+        self._mark_at = now + _MARK_WITHIN_S
+        self._more |= bool(journals.spare or self._refused)
+        return journals.file.committed if has_news and journals.file and not self._more else []
 
     def _count(self) -> None:
         journals, sent = self._journals.journals, self._journals.sent
@@ -172,7 +197,7 @@ class Outbox:
         self._evicted = sum(journal.dropped for journal in journals)
         self.epoch = journals[-1].epoch
 
-    def _send(self, now: float) -> None:
+    def _send(self, committed: list[Stored], now: float) -> None:
         if self._session != self._link.session:
             self._session = self._link.session
             self._in_flight.clear()
@@ -180,11 +205,16 @@ class Outbox:
         elif self._refused and now > self._retry_at:
             self._refused.clear()
             self._rewind()
+        if self._more or not self._session or len(self._in_flight) + len(committed) > _WINDOW:
+            self._more |= bool(committed)
+        else:  # which spares reading them back
+            for message in sorted(committed, key=lambda message: message.tier != Tier.ALARM):
+                self._send_next(self._journals.journals[0], message)
         if not self._session or len(self._in_flight) > _WINDOW // 2:
             return
         if self._more:
             self._more = False
-            for lane in range(len(_LANES)):
+            for lane in _LANES:
                 for journal in self._journals.journals:
                     try:
                         self._send_lane(journal, lane)
@@ -197,18 +227,20 @@ class Outbox:
         self._cursors.clear()
         self._more = True
 
-    def _send_lane(self, journal: Journal, lane: int) -> None:
+    def _send_lane(self, journal: Journal, lane: tuple[Tier, ...]) -> None:
         while (room := _WINDOW - len(self._in_flight)) > 0:
-            after = self._cursors.get((journal, lane), 0)
-            found = journal.unsent(_LANES[lane], after, room, self._refused)
-            sent = self._journals.sent.get(journal, ())
+            after = self._cursors.get((journal, Tier.ALARM in lane), 0)
+            found = journal.unsent(lane, after, room, self._refused)
             for message in found:
-                self._cursors[journal, lane] = message.id
-                if message.id not in sent:
-                    self._publish(journal, message)
+                self._send_next(journal, message)
             if len(found) < room:
                 return
         self._more = True
+
+    def _send_next(self, journal: Journal, message: Stored) -> None:
+        self._cursors[journal, message.tier == Tier.ALARM] = message.id
+        if message.id not in self._journals.sent.get(journal, ()):
+            self._publish(journal, message)
 
     def _send_again(self, request: Resend) -> None:
         topic, page = f"{request.asset}/{request.stream}", _WINDOW // 2
@@ -225,13 +257,18 @@ class Outbox:
         self._in_flight.add((journal, message.id))
         if journal and message.tier == Tier.ALARM:
             self.on_alarm(message, False)
-        answered = partial(self._answered, journal, message)
         self._link.publish(
             f"{self._base_topic}/{message.topic}",
             message.payload,
-            lambda accepted: self._jobs.put(partial(answered, accepted)),
+            partial(self._hear_answer, journal, message),
             self._session,
         )
+
+    def _hear_answer(self, journal: Journal | None, message: Stored, accepted: bool) -> None:
+        """In the link's thread. Most answers can wait for the next round."""
+        self._answers.append((journal, message, accepted))
+        if message.tier == Tier.ALARM or self._stop_at or len(self._in_flight) >= _WINDOW // 2:
+            self.wake()
 
     def _answered(self, journal: Journal | None, message: Stored, accepted: bool) -> None:
         self._in_flight.discard((journal, message.id))

@@ -6,8 +6,9 @@ import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from edge.basics.records import require_format
 from edge.domain.outgoing import JournalEntry, Tier
@@ -22,6 +23,7 @@ ADDRESS_KEY = "address"  # STATION/GATEWAY, for whoever is handed a copy
 # Flash wears by bytes written, and a commit writes each page that it touches whole.
 _PAGE_BYTES = 512
 _MAX_WAL_BYTES = 2**20
+_ROWS_AT_ONCE = 16  # in one statement, since each hands the interpreter to another thread
 _CHECKED_BELOW_BYTES = 8 * 2**20
 
 _TABLES = f"""
@@ -47,8 +49,7 @@ _UNSENT = (Tier.ROUTINE, Tier.NOTABLE, Tier.ALARM)
 _IS_UNSENT = f"tier IN ({', '.join(str(tier.value) for tier in _UNSENT)})"
 
 
-@dataclass(frozen=True, slots=True)
-class Stored:
+class Stored(NamedTuple):
     id: int
     topic: str
     epoch: str
@@ -71,6 +72,7 @@ class Journal:
         self._streams: dict[tuple[str, str], int] = {}
         self._last_seq: dict[int, int] = {}
         self._is_checked = False
+        self.committed: list[Stored] = []  # by the last `commit`
         self._open(read_only)
 
     def reopen(self) -> None:
@@ -163,22 +165,27 @@ class Journal:
         sound = {key: value for key, value in saved.items() if _is_text(key, value)}
         with self._transaction():
             if sent:
-                self.backlog -= self._db.executemany(
-                    f"UPDATE messages SET tier = tier - 2 WHERE id = ? AND {_IS_UNSENT}",
-                    [(id_,) for id_ in sent],
+                self.backlog -= self._db.execute(
+                    f"""UPDATE messages NOT INDEXED SET tier = tier - 2
+                    WHERE id IN (SELECT value FROM json_each(?)) AND {_IS_UNSENT}""",
+                    [str(list(sent))],
                 ).rowcount
             rows = []
             for entry in entries:
                 stream = self._stream(entry.topic, self.epoch)
                 seq = self._last_seq[stream] + 1
                 try:
-                    rows.append((stream, seq, entry.tier, entry.message.numbered(self.epoch, seq)))
+                    payload = entry.message.numbered(self.epoch, seq)
                 except Exception as error:
                     log.error("a message on %s cannot be encoded: %r", entry.topic, error)
                 else:
                     self._last_seq[stream] = seq
+                    rows.append(
+                        Stored(self._next_id(), entry.topic, self.epoch, seq, entry.tier, payload)
+                    )
             self._insert(rows)
             self._save(sound)
+        self.committed = rows
         return len(entries) - len(rows) + len(saved) - len(sound)
 
     def adopt(self, messages: Iterable[Stored], saved: Mapping[str, str], dropped: int = 0) -> None:
@@ -189,7 +196,7 @@ class Journal:
                 stream = self._stream(message.topic, message.epoch)
                 self._last_seq[stream] = max(self._last_seq[stream], message.seq)
                 if not self.between(message.topic, message.epoch, message.seq, message.seq, 1):
-                    rows.append((stream, message.seq, message.tier, message.payload))
+                    rows.append(message._replace(id=self._next_id()))
             self._insert(rows)
             self.dropped += dropped
             own = {"epoch": self.epoch, "id": str(self._last_id), "dropped": str(self.dropped)}
@@ -245,17 +252,20 @@ class Journal:
             self._last_seq[id_] = 0
         return self._streams[topic, epoch]
 
-    def _insert(self, rows: Sequence[tuple[int, int, int, bytes]]) -> None:
-        # Ids are ours: SQLite's restart when a table empties, and `pull` resumes by them.
-        self._db.executemany(
-            "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?)",
-            [
-                (id_, stream, seq, tier, zlib.compress(payload, 1))
-                for id_, (stream, seq, tier, payload) in enumerate(rows, self._last_id + 1)
-            ],
-        )
-        self._last_id += len(rows)
-        self.backlog += sum(tier in _UNSENT for _, _, tier, _ in rows)
+    def _next_id(self) -> int:
+        """Ids are ours: SQLite's restart when a table empties, and `pull` resumes by them."""
+        self._last_id += 1
+        return self._last_id
+
+    def _insert(self, messages: Sequence[Stored]) -> None:
+        for start in range(0, len(messages), _ROWS_AT_ONCE):
+            rows = [
+                (m.id, self._streams[m.topic, m.epoch], m.seq, m.tier, _packed(m.payload))
+                for m in messages[start : start + _ROWS_AT_ONCE]
+            ]
+            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(rows))
+            self._db.execute(f"INSERT OR IGNORE INTO messages VALUES {places}", [*chain(*rows)])
+        self.backlog += sum(message.tier in _UNSENT for message in messages)
 
     def _save(self, saved: Mapping[str, str]) -> None:
         if saved:
@@ -294,6 +304,12 @@ class Journal:
 
     def _value(self, query: str) -> int:
         return int(self._db.execute(query).fetchone()[0] or 0)
+
+
+def _packed(payload: bytes) -> bytes:
+    """zlib's own window and tables take longer to clear than a message takes to pack."""
+    packer = zlib.compressobj(1, wbits=11, memLevel=4)
+    return packer.compress(payload) + packer.flush()
 
 
 def _connect(path: Path | None, read_only: bool) -> sqlite3.Connection:

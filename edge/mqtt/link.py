@@ -12,7 +12,7 @@ import socket
 import ssl
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +26,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edge.errors import ValvewatchError
+from edge.mqtt.client import BUFFER_BYTES, BufferedClient, expiring
 from edge.mqtt.limits import BrokerLimits
 from edge.mqtt.settings import MqttSettings, distrust, read_password
 
@@ -72,7 +73,9 @@ class Link:
         self._without_echo: set[str] = set()
         self._matcher = MQTTMatcher()
         self._retained: dict[str, _Outgoing] = {}
-        self._due: dict[str, None] = {}  # retained topics to send, as an ordered set
+        self._due: OrderedDict[str, None] = (
+            OrderedDict()
+        )  # retained topics to send, as an ordered set
         self._queue: deque[tuple[int, _Outgoing]] = deque()
         self._in_flight: dict[int, _Outgoing] = {}
         self._subscribing: dict[int, str] = {}
@@ -81,6 +84,7 @@ class Link:
         self._deadline = float("inf")
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
+        self._is_woken = False  # and has yet to look at what there is to send
         self.thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
         self.ready = threading.Event()  # connected, and every subscription answered
         self.session = 0  # counts connections; 0 while there is none
@@ -156,8 +160,10 @@ class Link:
             self._wake_writer.close()
 
     def _wake(self) -> None:
-        with contextlib.suppress(OSError):  # a full socket wakes it already
-            self._wake_writer.send(b"!")
+        if not self._is_woken:
+            self._is_woken = True
+            with contextlib.suppress(OSError):  # it may be closed
+                self._wake_writer.send(b"!")
 
     def _run(self) -> None:
         wait_s = _RETRY_S[0]
@@ -219,8 +225,8 @@ class Link:
         may_be_will = self._will and not self._version_5 and re.search(_HUNG_UP, cause)
         return self.limits.refused(bool(may_be_will))
 
-    def _client(self) -> paho.Client:
-        client = paho.Client(
+    def _client(self) -> BufferedClient:
+        client = BufferedClient(
             CallbackAPIVersion.VERSION2,
             self.limits.client_id,
             clean_session=None if self._version_5 else not self._session_s,
@@ -250,42 +256,49 @@ class Link:
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def _serve(self, client: paho.Client) -> None:
+    def _serve(self, client: BufferedClient) -> None:
         with selectors.DefaultSelector() as selector:
             selector.register(self._wake_reader, selectors.EVENT_READ)
             registered = False
             while (sock := client.socket()) is not None:
-                events = selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write()
+                is_writing = bool(client.unsent or client.want_write())
+                events = selectors.EVENT_READ | selectors.EVENT_WRITE * is_writing
                 (selector.modify if registered else selector.register)(sock, events)
                 registered = True
-                decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending()
-                readable = bool(decrypted)
-                for key, mask in selector.select(0 if decrypted else 0.5):
+                for key, mask in selector.select(0.5):
                     if key.fileobj is self._wake_reader:
                         self._wake_reader.recv(65536)
-                    else:
-                        readable |= bool(mask & selectors.EVENT_READ)
-                if (readable and client.loop_read()) or client.loop_misc():
+                    elif mask & selectors.EVENT_READ:
+                        if not client.read():
+                            return
+                        self.heard_at = time.monotonic()
+                if client.loop_misc() or (client.want_write() and client.loop_write()):
                     return
-                if readable:
-                    self.heard_at = time.monotonic()
-                if client.want_write() and client.loop_write():
-                    return
-                self._send(client)
+                self._is_woken, client.gathers = False, bool(self.session)
+                while self._send(client):
+                    pass
                 if self._closing.is_set():
-                    busy = self._due or self._queue or self._in_flight or client.want_write()
+                    busy = self._due or self._queue or self._in_flight or client.unsent
                     if not (busy and self.session):
+                        client.gathers = False
                         client.disconnect()
                         return
                     if time.monotonic() > self._deadline:
                         return  # without a DISCONNECT, so that the will is published
 
-    def _send(self, client: paho.Client) -> None:
-        while self.session and len(self._in_flight) < self._room and not client.want_write():
+    def _send(self, client: BufferedClient) -> bool:
+        """One buffer's worth. Whether it all went, and there may be more."""
+        self._gather(client)
+        was_full = len(client.unsent) >= BUFFER_BYTES
+        client.flush()
+        return was_full and len(client.unsent) < BUFFER_BYTES
+
+    def _gather(self, client: BufferedClient) -> None:
+        while (
+            self.session and len(self._in_flight) < self._room and len(client.unsent) < BUFFER_BYTES
+        ):
             if self._due:
-                topic = list(self._due)[0]  # noqa: RUF015 (a copy: other threads add to it)
-                del self._due[topic]
-                message = self._retained[topic]
+                message = self._retained[self._due.popitem(last=False)[0]]
             elif self._queue:
                 session, message = self._queue.popleft()
                 if session != self.session:
@@ -294,10 +307,9 @@ class Link:
                 return
             if not self._fits(message):
                 continue
-            properties = None
-            if message.expiry_s and self._version_5:
-                properties = Properties(PacketTypes.PUBLISH)
-                properties.MessageExpiryInterval = message.expiry_s
+            properties = (
+                expiring(message.expiry_s) if message.expiry_s and self._version_5 else None
+            )
             retain = message.retain and self.limits.retains
             sent = client.publish(message.topic, message.payload, message.qos, retain, properties)
             if message.qos:

@@ -5,7 +5,7 @@ from typing import Any
 
 from edge.basics.clock import CLOCK_SLACK_S, instant
 from edge.basics.names import fold
-from edge.domain.observations import MAX_COLUMNS, Delivery, Row
+from edge.domain.observations import MAX_COLUMNS, TIME_KEYS, Delivery, Row
 from edge.sources.base import SourceSettings
 from edge.sources.subscribed import SubscribedSource, Topic
 
@@ -52,7 +52,7 @@ class MqttRowSource(SubscribedSource):
         self.problem = None
         if not retained:
             return [Row(values, arrived)]
-        stamps = (instant(v) for key, v in values.items() if fold(key) in ("time", "timestamp"))
+        stamps = (instant(v) for key, v in values.items() if fold(key) in TIME_KEYS)
         at = next(stamps, None)
         known = at is not None and at <= arrived + CLOCK_SLACK_S
         return [Row(values, at if known else None, live=False)]
@@ -67,9 +67,9 @@ class MqttRowSource(SubscribedSource):
             raise ValueError(f"it has over {MAX_COLUMNS} columns")
         if b"\\u" in payload or not payload.isascii():
             json.dumps(values, ensure_ascii=False).encode()  # refuses half a surrogate pair
-        for key, value in values.items():
-            if len(key) > MAX_TEXT:
-                raise ValueError(f"a column's name is over {MAX_TEXT} characters")
+        if max(map(len, values), default=0) > MAX_TEXT:
+            raise ValueError(f"a column's name is over {MAX_TEXT} characters")
+        for key, value in [entry for entry in values.items() if type(entry[1]) is not float]:
             if isinstance(value, dict | list):
                 _check_depth(value, 2)
                 values[key] = None

@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 
+from edge.basics.loop import Loop
 from edge.domain.messages import Alarm
 from edge.domain.outgoing import JournalEntry, Tier
 from edge.journal.outbox import Outbox
@@ -199,7 +200,7 @@ def test_new_alarms_after_a_restore_reach_subscribers_and_pull(station, tmp_path
 
 def test_an_alarm_is_never_journaled_without_the_state_that_clears_it(tmp_path):
     link = Link(MqttSettings(url="mqtt://127.0.0.1"), "never started")
-    outbox = Outbox(tmp_path / "j", 10**6, link, "base")
+    outbox = Outbox(tmp_path / "j", 10**6, link, "base", Loop().idle)
     outbox.thread.start()
     fields = {"kind": "machine", "severity": "high", "detail": "", "since": "t", "time": "t"}
     alarm = Alarm(asset="v", alarm="fault", event="raised", active=True, **fields)
