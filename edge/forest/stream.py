@@ -41,6 +41,14 @@ class ForestStream:
         if not self.model.spec.pace_s:
             self._at = -math.inf
 
+    def memory(self) -> Doubles | None:
+        spec = self.model.spec
+        adds_up = self.model.judge.expectation and spec.memory_rows and spec.pace_s
+        return self._tracker.memory if adds_up else None
+
+    def recall(self, memory: Doubles, at: float) -> None:
+        self._tracker.memory, self._at = memory, at
+
     def diagnose(self, row: RowObservation) -> Verdict:
         raw = self.model.columns.encode(given := self.model.columns.pick(row.input))[None]
         self.model.columns.blank_sentinels(raw)

@@ -47,6 +47,17 @@ class RowStream(Protocol):
         """Forget the history, as after a gap."""
 
 
+@runtime_checkable
+class LastingStream(RowStream, Protocol):
+    """One that adds rows up for longer than a gateway may run."""
+
+    def memory(self) -> NDArray[np.float64] | None:
+        """What has added up by the last row, if anything does."""
+
+    def recall(self, memory: NDArray[np.float64], at: float) -> None:
+        """Go on from the `memory` that a stream of this model had at the instant `at`."""
+
+
 class JudgedBlock(Protocol):
     """It holds until its stream judges the next."""
 

@@ -79,6 +79,15 @@ class ResidualTracker:
         self._lasting: Doubles | float = 0.0
         self._passed: Doubles | float = 0.0
 
+    @property
+    def memory(self) -> Doubles:
+        """(2, views, judged columns): the moving averages, and which have passed their limit."""
+        return np.array([self._lasting, self._passed], float)
+
+    @memory.setter
+    def memory(self, memory: Doubles) -> None:
+        self._lasting, self._passed = memory[0], memory[1].astype(bool)
+
     def advance(
         self, raw: NDArray[np.float32], machines: NDArray[np.intp], steps: Doubles
     ) -> Scores:
