@@ -46,6 +46,10 @@ class ConditionTracker:
         self._fault, self._change, self._unlearned = Weigher(), ChangeWeigher(), Weigher()
         self._weighed: object = None
 
+    def resume(self, alarm: ActiveAlarm, shown_s: float) -> None:
+        """The model's `unfamiliar` alarm from before a restart, which low load must not ease."""
+        self._change.resume(alarm.grade, shown_s)
+
     def judge(
         self, assessment: Assessment, command: RunCommand, active: Mapping[str, ActiveAlarm]
     ) -> tuple[Mode, dict[str, Condition]]:

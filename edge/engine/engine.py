@@ -126,6 +126,11 @@ class Engine:
             self.reporter.model = model.bundle.id if model else None
             self._tracker.use(model.bundle.manifest if model else None)
             self._current = None
+            ran_before = model and self.saved_state.text("model/live") in (None, model.bundle.id)
+            alarm = self._alarms.active.get("unfamiliar")
+            if ran_before and alarm and not self.reporter.diagnosed:
+                since = self._clock.instant(alarm.since) or 0.0
+                self._tracker.resume(alarm, max(self._called_at - since, 0.0))
 
     def receive(self, feed: Feed, delivery: Delivery, now: float) -> None:
         self._wake(now)

@@ -8,7 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import filterfalse, pairwise, repeat
 
+import numpy as np
+
 from edge.basics.names import fold
+from edge.basics.records import Record
 from edge.domain.decision import NO_CLASS, Quality, Verdict
 from edge.domain.evidence import ColumnEvidence, Evidence, Quantity
 from edge.domain.observations import MAX_COLUMNS, TIME_KEYS, Delivery, Gap, Observation, Row
@@ -25,11 +28,22 @@ from edge.errors import ValvewatchError
 from edge.models.protocol import Model
 from edge.valve.columns import MACHINE_COLUMN
 from edge.valve.encoding import SENTINELS
-from edge.valve.model import RowModel, RowObservation, RowStream
+from edge.valve.model import LastingStream, RowModel, RowObservation, RowStream
 
 _SHOWN_COLUMNS = 12
 PACE_ROWS = 9
+_REMEMBER_EVERY_S = 120.0  # to spare the flash; what adds up quicker is soon there again
 _SENTINELS = frozenset(SENTINELS)
+
+
+class SavedMemory(Record):
+    """What a `LastingStream` had added up."""
+
+    model: str
+    machine: str
+    time: str
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
 
 
 class _Unmodelled:
@@ -62,7 +76,7 @@ class RowInput(Input[RowModel, RowStream]):
             if not feed.settings.merges  # a change-only feed is meant to leave values standing
         }
         self._times: deque[float] = deque(maxlen=PACE_ROWS)
-        self._last_at = -math.inf
+        self._last_at = self._remembered_at = -math.inf
         self._held: dict[str, Value] = {}
         self._numbers: dict[str, Quantity] = {}  # the columns that have held one, by folded name
         self.use("live", None)
@@ -113,6 +127,8 @@ class RowInput(Input[RowModel, RowStream]):
         for feed in self.feeds:
             feed.expect_pace(pace_s)
             feed.seen = self._seen
+        if role == "live" and live:
+            self._recall(live)
 
     def take(self, feed: Feed, delivery: Delivery, command: RunCommand) -> Iterator[Assessment]:
         if isinstance(delivery, Gap):
@@ -126,7 +142,10 @@ class RowInput(Input[RowModel, RowStream]):
         self._watch_for_frozen(feed, at, resting=command in (RunCommand.OFF, RunCommand.SETTLING))
         self._times.append(at if feed.stamp_at is None or len(self.feeds) > 1 else feed.stamp_at)
         interval_s, self._last_at = min(max(at - self._last_at, 0.0), feed.max_age_s), at
-        yield self._assess(at, interval_s, is_new=True)
+        assessment = self._assess(at, interval_s, is_new=True)
+        if self.saved_state.is_kept and at - self._remembered_at >= _REMEMBER_EVERY_S:
+            self._remember(at)
+        yield assessment
 
     def review(self, now: float) -> Assessment:
         if self.is_starved(now):
@@ -234,6 +253,32 @@ class RowInput(Input[RowModel, RowStream]):
             watch.take(numbers, self.patience, model.spec.version == 1, at)
         if watch.frozen != before:
             self.saved_state.save(f"frozen/{feed.name}", json.dumps(watch.frozen))
+
+    def _remember(self, at: float) -> None:
+        """Or a restart would clear the alarm of a small, lasting residual."""
+        self._remembered_at, live = at, self.runners.by_role["live"]
+        memory = live.stream.memory() if isinstance(live.stream, LastingStream) else None
+        if live.model and memory is not None and np.isfinite(memory).all():
+            saved = SavedMemory(
+                model=live.model.bundle.id,
+                machine=self.config.machine,
+                time=self.clock.text(at),
+                shape=memory.shape,
+                values=tuple(memory.round(2).ravel().tolist()),
+            )
+            self.saved_state.save("memory", saved.model_dump_json())
+
+    def _recall(self, model: RowModel) -> None:
+        stream = self.runners.by_role["live"].stream
+        saved = self.saved_state.load("memory", SavedMemory.model_validate_json, None)
+        is_own = saved and (saved.model, saved.machine) == (model.bundle.id, self.config.machine)
+        if (
+            saved
+            and is_own
+            and isinstance(stream, LastingStream)
+            and (at := self.clock.instant(saved.time))
+        ):
+            stream.recall(np.reshape(saved.values, saved.shape), at)
 
     def _note_columns(self, feed: Feed) -> None:
         seen = self._columns.setdefault(feed.name, [])

@@ -152,6 +152,12 @@ class ChangeWeigher:
         self._proven = self._last_grade = NO_CHANGE
         self._holds_s = dict.fromkeys(self._weighers, 0.0)
 
+    def resume(self, severity: int, shown_s: float) -> None:
+        """After a restart, of an alarm that has stood for `shown_s`."""
+        self._proven = self._last_grade = severity
+        held_s = min(_HOLD * shown_s, _LONGEST_HOLD_S)
+        self._holds_s |= dict.fromkeys(range(LOW, severity + 1), held_s)
+
     @property
     def is_empty(self) -> bool:
         return not self._proven and all(own.is_empty for own in self._weighers.values())

@@ -76,6 +76,14 @@ def test_a_night_at_low_load_does_not_ease_the_alarm_of_a_fouled_cooler(bench):
     assert severities == ["low", "medium", "high"][-len(severities) :]
 
 
+def test_a_restart_at_low_load_does_not_ease_an_alarm(bench):
+    bench.feed(rows(60, 7), PACE_S)
+    assert told(bench)[-1] == ("unfamiliar", "high", "sink_c")
+    bench = bench.restarted(down_s=30)
+    bench.feed(rows(70, 3.3), PACE_S)
+    assert not told(bench)
+
+
 def test_a_machine_on_a_step_between_severities_does_not_chatter(bench):
     bench.feed(rows(400, 4.6), PACE_S)
     assert len(told(bench)) <= 3 and told(bench)[-1] == ("unfamiliar", "high", "sink_c")
@@ -89,6 +97,19 @@ def test_a_slow_drift_across_medium_does_not_chatter_where_nothing_adds_up(tmp_p
     bench = Bench(ASSET.replace('"t"', '"t", max_age = 6000'), model, tick_s=300)
     bench.feed(rows(1000, np.linspace(0, 3.3, 1000)), 1800)
     assert len(told(bench)) <= 9 and told(bench)[-1] == ("unfamiliar", "medium", "sink_c")
+
+
+def test_a_small_lasting_residual_stays_in_alarm_across_a_restart(bench):
+    bench.feed(rows(100, 1.1), PACE_S)
+    assert told(bench) == [("unfamiliar", "low", "sink_c")]
+    bench = bench.restarted(down_s=30)
+    bench.feed(rows(30, 1.1, seed=2), PACE_S)
+    assert (told(bench), list(bench.active)) == ([], ["unfamiliar"])
+    bench.feed(rows(600), PACE_S)
+    assert not bench.active
+    bench = bench.restarted(down_s=30)
+    bench.feed(rows(30), PACE_S)
+    assert not told(bench)
 
 
 def test_one_wild_row_raises_nothing_above_medium(bench):
