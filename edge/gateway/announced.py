@@ -37,6 +37,7 @@ class Standing(Message):
     epoch: str
     last: int
     standing: tuple[ActiveAlarm, ...]
+    shelved: tuple[ActiveAlarm, ...] = ()  # active under a shelf, so perhaps never announced
 
 
 class Announced:
@@ -73,6 +74,7 @@ class Announced:
             name: {alarm.alarm: alarm for alarm in saved.announced}
             for name, saved in self._saved.items()
         }
+        self._shelved: dict[str, tuple[ActiveAlarm, ...]] = {}
         self._newest: dict[tuple[str, str], bytes] = {}  # by asset and alarm
         self._last = {
             topic.partition("/")[0]: (epoch, seq)
@@ -85,9 +87,16 @@ class Announced:
         self._link.subscribe(f"{self._config.base_topic}/+/{_TOPIC}", self._on_standing, echo=False)
         self._outbox.on_alarm = self._on_alarm
         for name, saved in self._saved.items():
-            if name not in self._names and (saved.active or saved.announced):
-                self._clear_former(name, saved.announced)
-            elif saved.announced:  # the broker may have lost its copy
+            if saved.active or saved.announced:
+                self._retain(name)  # the broker may have lost its copy, or hold an old shelf's
+                if name not in self._names:
+                    self._clear_former(name, saved.announced)
+
+    def show_shelved(self, name: str, alarms: tuple[ActiveAlarm, ...]) -> None:
+        """For a console, should the gateway die."""
+        if alarms != self._shelved.get(name, ()):
+            with self._lock:
+                self._shelved[name] = alarms
                 self._retain(name)
 
     def tick(self, now: float, is_contested: bool) -> None:
@@ -160,8 +169,15 @@ class Announced:
 
     def _retain(self, name: str) -> None:
         epoch, last = self._last.get(name, ("", 1))
-        standing = tuple(self._standing[name].values())
-        message = Standing(asset=name, run=self._run, epoch=epoch, last=last, standing=standing)
+        standing = tuple(self._standing.get(name, {}).values())
+        message = Standing(
+            asset=name,
+            run=self._run,
+            epoch=epoch,
+            last=last,
+            standing=standing,
+            shelved=self._shelved.get(name, ()),
+        )
         expiry_s = None if standing or name in self._names else _FORMER_EXPIRY_S
         topic = f"{self._config.base_topic}/{name}/{_TOPIC}"
         self._link.retain(topic, message.encode(), qos=1, expiry_s=expiry_s)

@@ -198,6 +198,24 @@ def test_new_alarms_after_a_restore_reach_subscribers_and_pull(station, tmp_path
     assert events["event"].to_list() == ["raised", "cleared"] * 2 + ["raised"]
 
 
+def test_the_broker_keeps_the_alarms_that_a_shelf_holds_back(station):
+    def kept():
+        told = station.client.on("v/announced")[-1:]
+        return [
+            [alarm["alarm"] for alarm in own[key]]
+            for own in told
+            for key in ("standing", "shelved")
+        ]
+
+    gateway = station.running(asset())
+    gateway.command("shelve", "v", "--for", "1h")
+    station.client.publish("scada/v", {"t": 99})
+    until(lambda: kept() == [[], [HIGH]])
+    assert not station.client.on("v/alarm")
+    gateway.command("shelve", "v", "--for", "0")
+    until(lambda: kept() == [[HIGH], []])
+
+
 def test_an_alarm_is_never_journaled_without_the_state_that_clears_it(tmp_path):
     link = Link(MqttSettings(url="mqtt://127.0.0.1"), "never started")
     outbox = Outbox(tmp_path / "j", 10**6, link, "base", Loop().idle)
