@@ -128,8 +128,9 @@ class FleetMonitor:
         _, station, gateway, name, _ = topic.split("/")
         self._last.get(address := f"{station}/{gateway}", LastMessages()).announced.pop(name, None)
         with suppress(ValidationError):  # such as the empty message that clears one
-            standing = Standing.model_validate_json(payload).standing
-            self._last.setdefault(address, LastMessages()).announced[name] = standing
+            own = Standing.model_validate_json(payload)
+            alarms = (*own.standing, *own.shelved)
+            self._last.setdefault(address, LastMessages()).announced[name] = alarms
 
 
 def _received_at(stamp: str | None, retained: bool) -> float | None:
