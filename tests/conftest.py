@@ -1,5 +1,6 @@
 """Fixtures for the whole suite. Trained models are made once and shared between workers."""
 
+import compileall
 import os
 import shutil
 from contextlib import closing
@@ -15,6 +16,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_configure():
+    """Where Python writes no bytecode, each command that a test starts would compile it anew."""
+    for package in ("edge", "codegen", "trainer"):
+        compileall.compile_dir(ROOT / package, quiet=2)
 
 
 @dataclass(frozen=True)
