@@ -1,6 +1,6 @@
 #!/bin/sh
 # Collects every wheel that an offline install needs.
-# Usage: wheelhouse.sh PYTHON FOLDER TARGET...    (workstation, aarch64, armv7)
+# Usage: wheelhouse.sh PYTHON FOLDER TARGET...    (workstation, x86_64, aarch64, armv7)
 set -eu
 python=$1 folder=$2
 shift 2
@@ -22,7 +22,7 @@ for target; do
   wheel=$(ls "$dest"/valvewatch-*.whl)
   case $target in
     workstation) pip wheel --wheel-dir "$dest" "$wheel[workstation,modbus,opcua,iec104]" hatchling editables ;;
-    aarch64) download aarch64 "$wheel[modbus,opcua,iec104]" ;;
+    aarch64 | x86_64) download "$target" "$wheel[modbus,opcua,iec104]" ;;
     armv7) download armv7l --no-deps --requirement firmware_cfg/armv7-wheels.txt ;;
     *) echo "unknown target $target" >&2 && exit 2 ;;
   esac
