@@ -27,6 +27,7 @@ else:
     SinkSettings = Record  # a gateway with no server loads none of them
 
 MAX_CONFIG_BYTES = 4 * 2**20
+_LEAST_HOURS_MB, _HOURS_MB_EACH = 1024, 20  # two years of a pump with four channels take 19
 
 
 def _public_key(key: str) -> str:
@@ -43,7 +44,7 @@ class Config(Record):
     heartbeat: PositiveSeconds = 2.0
     journal_mb: float = Field(default=256.0, ge=0.1, le=1e6)
     captures_mb: float = Field(default=512.0, ge=0, le=1e6)
-    hours_mb: float = Field(default=1024.0, ge=0.1, le=1e6)
+    hours_mb: float | None = Field(default=None, ge=0.1, le=1e6)
     mqtt: MqttSettings
     asset: tuple[AssetConfig, ...] = Field(min_length=1)
     sinks: tuple[InstanceOf[SinkSettings], ...] = ()
@@ -65,6 +66,11 @@ class Config(Record):
         if twice := [a.name for a in self.asset if names.count(fold(a.name)) > 1]:
             raise ValueError(f"two assets are named {twice[0]!r}")
         return self
+
+    @property
+    def hours_bytes(self) -> int:
+        default_mb = max(_LEAST_HOURS_MB, _HOURS_MB_EACH * len(self.asset))
+        return int((self.hours_mb or default_mb) * 1e6)
 
     @property
     def base_topic(self) -> str:

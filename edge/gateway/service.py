@@ -71,7 +71,7 @@ class Gateway:
         self.captures = CaptureStore(
             state_dir / CAPTURES_FOLDER, int(config.captures_mb * 1e6), self.loop.idle
         )
-        self.hours = HourStore(state_dir / HOURS_FILE, int(config.hours_mb * 1e6))
+        self.hours = HourStore(state_dir / HOURS_FILE, config.hours_bytes)
         self.authenticator = Authenticator(address, config.trusted_keys, time.monotonic())
         self._announced = Announced(
             config, self.link, self.outbox, lambda name, told: self.assets[name].engine.recall(told)
@@ -199,8 +199,11 @@ class Gateway:
         expiry_s = max(round(5 * state.heartbeat_s), _MIN_EXPIRY_S) if state.code else None
         topic = f"{self.config.base_topic}/{state.asset}/state"
         self.link.retain(topic, state.encode(), expiry_s=expiry_s)
+        asset = self.assets[state.asset]
+        shelved = asset.reporter.alarms.active.values() if state.shelved else ()
+        self._announced.show_shelved(state.asset, tuple(shelved))
         if self._sinks:
-            self._sinks.show(state, self.assets[state.asset])
+            self._sinks.show(state, asset)
 
     def status(self) -> Status:
         outbox, now = self.outbox, time.monotonic()

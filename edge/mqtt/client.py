@@ -25,9 +25,11 @@ class BufferedClient(paho.Client):
         super().__init__(*arguments, **options)
         self.gathers, self.unsent = False, bytearray()
         self._received, self._unread_bytes = io.BytesIO(), 0
+        self._may_receive = False
 
     def read(self) -> bool:
-        """Handle the packets that have come. Whether the connection still stands."""
+        """Handle one buffer of packets, so a flood starves no writing. False if it has ended."""
+        self._may_receive = True
         while not self.loop_read():
             if not self._unread_bytes:
                 return True
@@ -44,7 +46,9 @@ class BufferedClient(paho.Client):
 
     def _sock_recv(self, bufsize: int) -> bytes:
         if not self._unread_bytes:
-            block = super()._sock_recv(BUFFER_BYTES)
+            if not self._may_receive:
+                raise BlockingIOError
+            self._may_receive, block = False, super()._sock_recv(BUFFER_BYTES)
             self._received, self._unread_bytes = io.BytesIO(block), len(block)
         data = self._received.read(bufsize)
         self._unread_bytes -= len(data)

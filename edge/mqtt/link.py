@@ -73,9 +73,7 @@ class Link:
         self._without_echo: set[str] = set()
         self._matcher = MQTTMatcher()
         self._retained: dict[str, _Outgoing] = {}
-        self._due: OrderedDict[str, None] = (
-            OrderedDict()
-        )  # retained topics to send, as an ordered set
+        self._due: OrderedDict[str, None] = OrderedDict()  # retained topics to send
         self._queue: deque[tuple[int, _Outgoing]] = deque()
         self._in_flight: dict[int, _Outgoing] = {}
         self._subscribing: dict[int, str] = {}

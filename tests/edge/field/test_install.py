@@ -130,8 +130,10 @@ def test_a_model_that_needs_columns_the_asset_lacks_is_refused(station, valve):
 DYING = """
 import os, signal, sys, threading
 from edge.cli import main
+from edge.assets import lifecycle
 from edge.assets.lifecycle import Lifecycle
 from edge.journal.store import Journal
+lifecycle.probe = lambda *_: None  # it touches no file, and would take half of each run
 left, installing, installed = int(sys.argv.pop(1)), False, False
 def mortal(function):
     def call(*arguments, **options):

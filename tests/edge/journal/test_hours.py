@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.config.gateway import parse_config
 from edge.domain.decision import Quality
 from edge.domain.summaries import Summaries, Tracked
 from edge.engine.summaries import Summariser
@@ -72,12 +73,16 @@ def test_an_hour_that_has_grown_comes_again_and_nothing_else_does(tmp_path):
     assert (part.start_s.tolist(), part.figures.max()) == ([START_S + 7200], 5)
 
 
-def test_the_stated_size_holds_two_years_and_a_smaller_one_keeps_the_newest(tmp_path):
-    quantities = tuple(Tracked(subject=str(at), measure="value") for at in range(25))
+def test_the_default_size_holds_two_years_of_pumps_and_a_smaller_one_keeps_the_newest(tmp_path):
+    quantities = tuple(Tracked(subject=str(at), measure="value") for at in range(4 * 17 + 2))
+    assets = (f'{{ name = "p{n}", source = {{ kind = "mqtt", topic = "t" }} }}' for n in range(128))
+    toml = 'station = "s"\ngateway = "g"\nmqtt.url = "mqtt://localhost"\n'
+    toml += f"asset = [{', '.join(assets)}]"
+    default_bytes = parse_config(toml.encode(), tmp_path).hours_bytes
     for share, path in ((1, tmp_path / "whole"), (0.1, tmp_path / "small")):
-        store = HourStore(path, size := int(share * 1024e6 / 128))
-        for first in range(0, 17_568, 122):
-            store.keep("converter-valve-01", hours(first, 122, quantities))
+        store = HourStore(path, size := int(share * default_bytes / 128))
+        for first in range(0, 17_568, 72):
+            store.keep("converter-valve-01", hours(first, 72, quantities))
             store.write()
         starts = np.concatenate([part.start_s for _, part in pulled(store)[0]])
         assert starts[-1] == START_S + 17_567 * 3600 and path.stat().st_size < size + 100_000
