@@ -7,22 +7,18 @@ from enum import Enum, StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge.basics.clock import DAY_S
 from edge.domain.summaries import Level
 from trainer.outlook import wear
-from trainer.outlook.cleaning import (
-    DAY_S,
-    Blocks,
-    Doubles,
-    jumps,
-    quantile,
-    scatter,
-    without_spikes,
-)
+from trainer.outlook.cleaning import Blocks, Doubles, jumps, quantile, scatter, without_spikes
 from trainer.outlook.load import at_high_load
 
 _RANGE = (0.1, 0.5, 0.9)
 _FEWEST_BLOCKS = 12
 _SURE = 0.8  # the chance of wear, against all other accounts together
+# A spell of weather, which is in no account, can move a bare value by several times its scatter
+# from day to day. So a rise of under this many needs more.
+_WEATHER, _SURE_IN_WEATHER = 10.0, 0.95
 _LEAST_WAY = 1 / 6  # of the way to the limit: nothing is carried on for over five times its rise
 _CLEAR = 3.5  # deviations above the lowest fifth, which noise alone is one time in 200
 _YEAR_S = 365.25 * DAY_S
@@ -150,7 +146,8 @@ def _rising(
         _YEAR_S / span_s,
         kind.value,
     )
-    if futures.chance < _SURE:
+    is_slight = now - start < _WEATHER * scatter(np.diff(blocks)) / 2**0.5
+    if futures.chance < (_SURE_IN_WEATHER if kind is Kind.VALUE and is_slight else _SURE):
         return NoForecast.NO_TREND
     courses = start + way * futures.at(_AHEAD)
     now = np.median(courses[:, 0])

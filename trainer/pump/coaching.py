@@ -1,6 +1,6 @@
 """Trains candidate coaches, and decides on held-out data how far to trust the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,73 +15,99 @@ from trainer.significance import gain
 # An average of members is too soft for a 10:1 decision. Fitted freely on a few hard groups, the
 # factor collapses and the model alarms on everything; hence bounds, with the preferred value first.
 SHARPENINGS = (4.0, 3.0, 5.0)
-KL_WEIGHTS = (0.02, 0.004)
-_TRUSTS = (0.5, 1.0)
-STEPS = 150
+_TRUSTS = (1.0, 0.5)
+_LEAST_GAIN = 0.005  # in reward; a policy that learned nothing may gain this by chance
 _ABOVE_CHANCE = 0.15  # of the way from guessing to perfect
 
 
 @dataclass(frozen=True)
 class Coaching:
     sharpening: float
-    trust: float  # the share of the actor's offsets that is used; 0 keeps the prior
+    trust: float  # the share of the actor's offsets that is used; 0 is the plain average
     policy: Policy  # learned from all folds
     by_fold: Mapping[int, Policy]  # each learned without that fold
-    weights: Floats  # (n, members) of the validation windows, each by its fold's policy
-    explored: Floats  # the same for the best learned policy in full, trusted or not
+    replay: Experience  # what they learned from
+    from_held_out: bool  # or else from the members' own training data
 
-    def probabilities(self, validation: Experience) -> Floats:
-        return combine(validation.log_probs, self.weights, self.sharpening)
+    def weights(self, coach: Coach, held_out: Experience) -> Floats:
+        """(n, members), each by the policy that has not seen its fold."""
+        weights = np.empty(held_out.novelty.shape)
+        for fold in np.unique(held_out.part).tolist():
+            coach.adopt(self.by_fold.get(fold, self.policy))
+            own = held_out.where(rows := held_out.part == fold)
+            weights[rows] = coach.weigh(own.novelty, own.condition, own.log_probs, self.trust)
+        return weights
+
+    def probabilities(self, coach: Coach, held_out: Experience) -> Floats:
+        return combine(held_out.log_probs, self.weights(coach, held_out), self.sharpening)
 
 
 def train_coach(
     coach: Coach,
-    replay: Experience,
+    varied: Experience,
+    fitted: Experience,
     validation: Experience,
     classes: Classes,
     rng: np.random.Generator,
-    kl_weights: Sequence[float] = KL_WEIGHTS,
 ) -> Coaching:
-    """Learn from `replay`, and choose on `validation` with each fold left out of its own coach."""
-    costs, folds = classes.cost_matrix, np.unique(validation.part).tolist()
-    prior, blank = (
-        coach.weigh(validation.condition, validation.log_probs, 0.0),
-        coach.untrained(rng),
+    """Learn a policy, and judge each fold by one that learned without it.
+
+    `validation` has the held-out windows as they were recorded, and `varied` crops and variants of
+    them. Where those can rank nothing, the coach learns only who has `fitted` the training data.
+    """
+    folds, ranks = np.unique(validation.part).tolist(), _can_rank(validation)
+    replay = varied if ranks else fitted.without_novelty()
+    average = Coaching(SHARPENINGS[0], 0.0, coach.untrained(rng), {}, replay, ranks)
+
+    def answers(coaching: Coaching) -> Floats:
+        return coaching.probabilities(coach, validation)
+
+    def costs(coaching: Coaching) -> Floats:
+        return mistake_costs(answers(coaching), validation, classes.cost_matrix)
+
+    def reward(coaching: Coaching) -> float:
+        weights = coaching.weights(coach, replay)[:, None]
+        return float(coach.rewards(replay, weights, coaching.sharpening).mean())
+
+    def learned(by_condition: bool) -> Coaching:
+        policy, *others = (
+            coach.learn(own, average.sharpening, by_condition, rng)
+            for own in (replay, *(replay.where(replay.part != fold) for fold in folds))
+        )
+        return replace(
+            average, trust=1.0, policy=policy, by_fold=dict(zip(folds, others, strict=True))
+        )
+
+    def sharpened(coaching: Coaching) -> Coaching:
+        each = (replace(coaching, sharpening=factor) for factor in SHARPENINGS)
+        return min(each, key=lambda own: costs(own).mean()) if ranks else coaching
+
+    def is_harmful(coaching: Coaching) -> bool:
+        return ranks and gain(costs(average), costs(coaching), validation.recording).clear
+
+    average = sharpened(average)
+    if validation.novelty.shape[1] == 1:
+        return average
+    best = learned(by_condition=False)
+    if ranks and improves(answers(freer := learned(True)), answers(best), validation, classes):
+        best = freer
+    least = reward(average) + _LEAST_GAIN
+    trusted = (replace(best, trust=trust) for trust in _TRUSTS)
+    helpful = [own for own in trusted if reward(own) > least and not is_harmful(own)]
+    return sharpened(max(helpful, key=reward, default=replace(best, trust=0.0)))
+
+
+def _can_rank(validation: Experience) -> bool:
+    """Not if each recording is the only one of its state and speed: then all members fail on it.
+
+    Without both healthy and faulty windows to answer for, one-sided answers would win.
+    """
+    labels, log_probs = validation.labels, validation.log_probs
+    return (
+        len(set(validation.part)) > 1
+        and 0 < int(np.count_nonzero(labels)) < len(labels)
+        and beats_chance(log_probs.mean(axis=1).argmax(axis=1), labels)
     )
-    best = Coaching(SHARPENINGS[0], 0.0, blank, dict.fromkeys(folds, blank), prior, prior)
-    # Without both healthy and faulty windows to answer for, one-sided answers would win.
-    if len(folds) < 2 or not 0 < np.count_nonzero(validation.labels) < len(validation.labels):
-        return best
-    if not beats_chance(best.probabilities(validation).argmax(axis=1), validation.labels):
-        return best
-
-    def cost(coaching: Coaching) -> float:
-        return float(mistake_costs(coaching.probabilities(validation), validation, costs).mean())
-
-    unlearned = min((replace(best, sharpening=factor) for factor in SHARPENINGS), key=cost)
-    if prior.shape[1] == 1:
-        return unlearned
-    sharpening, candidates = unlearned.sharpening, []
-    for kl_weight in kl_weights:
-        by_fold, weights = {}, np.empty((len(_TRUSTS), *prior.shape))
-        for fold in folds:
-            others, rows = replay.where(replay.part != fold), validation.part == fold
-            by_fold[fold] = coach.learn(others, sharpening, kl_weight, STEPS, rng)
-            for i, trust in enumerate(_TRUSTS):
-                weights[i, rows] = coach.weigh(
-                    validation.condition[rows], validation.log_probs[rows], trust
-                )
-        candidates += [
-            Coaching(sharpening, trust, by_fold[folds[0]], by_fold, own, weights[-1])
-            for trust, own in zip(_TRUSTS, weights, strict=True)
-        ]
-    rival = unlearned.probabilities(validation)
-    proven = [
-        c for c in candidates if improves(c.probabilities(validation), rival, validation, classes)
-    ]
-    best = min(proven or candidates, key=cost)
-    best = replace(best, policy=coach.learn(replay, sharpening, best.policy.kl_weight, STEPS, rng))
-    return best if proven else replace(best, trust=0.0, weights=prior)
 
 
 def mistake_costs(

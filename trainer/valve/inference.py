@@ -1,6 +1,6 @@
 """Runs a compiled valve model over a table, with the gateway's own code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +17,11 @@ from trainer.readers import Column, Table
 
 def raw_rows(model: RowModel, table: Table) -> NDArray[np.float32]:
     """(rows, the model's columns)"""
-    spec = model.spec
-    raw = np.empty((table.rows, len(spec.columns)), np.float32)
-    for at, column in enumerate(spec.columns):
-        if column.optional and table.find(column.name) is None:
-            raw[:, at] = np.nan
-        else:
-            raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
+    columns = model.spec.columns
+    table = with_empty_columns(table, [column.name for column in columns if column.optional])
+    raw = np.empty((table.rows, len(columns)), np.float32, "F")
+    for at, column in enumerate(columns):
+        raw[:, at] = encoded(matching(table, column.name, column.unit), column.levels)
     model.columns.blank_sentinels(raw)
     return raw
 
@@ -37,6 +35,13 @@ def diagnose_table(model: RowModel, table: Table) -> Verdicts:
     machines, names = machines_of(table, spec.group)
     rows = RowTable(raw[order], machines[order] + 1, unix_s(times)[order], machines[order], names)
     return replace(model.judge_table(rows).take(order), time=times)
+
+
+def with_empty_columns(table: Table, names: Iterable[str]) -> Table:
+    """With one for each of `names` that it lacks."""
+    lacking = (name for name in names if table.find(name) is None)
+    empty = [Column(name, None, "number", np.full(table.rows, np.nan)) for name in lacking]
+    return replace(table, columns=(*table.columns, *empty))
 
 
 def matching(table: Table, name: str, unit: str | None) -> Column:
@@ -53,7 +58,9 @@ def matching(table: Table, name: str, unit: str | None) -> Column:
 def encoded(column: Column, levels: Sequence[str] | None) -> NDArray[np.float32]:
     """(rows,) the column's part of the raw rows, whichever kind this file made it."""
     if column.kind == "number" and levels is None:
-        return np.asarray(np.clip(column.values, -LARGEST, LARGEST), np.float32)
+        return np.clip(
+            column.values, -LARGEST, LARGEST, out=np.empty(len(column.values), np.float32)
+        )
     if column.kind == "category":
         distinct, codes = [*column.categories, None], column.values
     else:
@@ -64,12 +71,14 @@ def encoded(column: Column, levels: Sequence[str] | None) -> NDArray[np.float32]
 
 def times_of(table: Table) -> NDArray[np.datetime64]:
     """(rows,) from the first time column; NaT if there is none."""
-    nothing = np.full(table.rows, np.datetime64("NaT", "us"))
-    return next((column.values for column in table.columns if column.kind == "time"), nothing)
+    column = next((column for column in table.columns if column.kind == "time"), None)
+    return column.values if column else np.full(table.rows, np.datetime64("NaT", "us"))
 
 
 def unix_s(times: NDArray[np.datetime64]) -> NDArray[np.float64]:
-    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    seconds = times.astype("datetime64[us]", copy=False).view(np.int64) / 1e6
+    seconds[np.isnat(times)] = np.nan
+    return seconds
 
 
 def oldest_first(table: Table) -> slice:
