@@ -6,15 +6,19 @@ import statistics
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse, pairwise, repeat
+
+import numpy as np
 
 from edge.basics.names import fold
+from edge.basics.records import Record
 from edge.domain.decision import NO_CLASS, Quality, Verdict
 from edge.domain.evidence import ColumnEvidence, Evidence, Quantity
-from edge.domain.observations import MAX_COLUMNS, Delivery, Gap, Observation, Row
+from edge.domain.observations import MAX_COLUMNS, TIME_KEYS, Delivery, Gap, Observation, Row
 from edge.domain.summaries import VALUE, Tracked
 from edge.engine.assessment import Assessment, Motion
 from edge.engine.duty import RunCommand
-from edge.engine.feeds import TIME_KEYS, Feed, Value, newest_values
+from edge.engine.feeds import Feed, Value, newest_values
 from edge.engine.frozen import FrozenValues, StillLimit
 from edge.engine.inputs import Input, blind_limit, column_reading, number
 from edge.engine.recorder import Recorder
@@ -23,10 +27,23 @@ from edge.engine.summaries import levels_of
 from edge.errors import ValvewatchError
 from edge.models.protocol import Model
 from edge.valve.columns import MACHINE_COLUMN
-from edge.valve.model import RowModel, RowObservation, RowStream
+from edge.valve.encoding import SENTINELS
+from edge.valve.model import LastingStream, RowModel, RowObservation, RowStream
 
 _SHOWN_COLUMNS = 12
 PACE_ROWS = 9
+_REMEMBER_EVERY_S = 120.0  # to spare the flash; what adds up quicker is soon there again
+_SENTINELS = frozenset(SENTINELS)
+
+
+class SavedMemory(Record):
+    """What a `LastingStream` had added up."""
+
+    model: str
+    machine: str
+    time: str
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
 
 
 class _Unmodelled:
@@ -59,7 +76,7 @@ class RowInput(Input[RowModel, RowStream]):
             if not feed.settings.merges  # a change-only feed is meant to leave values standing
         }
         self._times: deque[float] = deque(maxlen=PACE_ROWS)
-        self._last_at = -math.inf
+        self._last_at = self._remembered_at = -math.inf
         self._held: dict[str, Value] = {}
         self._numbers: dict[str, Quantity] = {}  # the columns that have held one, by folded name
         self.use("live", None)
@@ -110,6 +127,8 @@ class RowInput(Input[RowModel, RowStream]):
         for feed in self.feeds:
             feed.expect_pace(pace_s)
             feed.seen = self._seen
+        if role == "live" and live:
+            self._recall(live)
 
     def take(self, feed: Feed, delivery: Delivery, command: RunCommand) -> Iterator[Assessment]:
         if isinstance(delivery, Gap):
@@ -123,7 +142,10 @@ class RowInput(Input[RowModel, RowStream]):
         self._watch_for_frozen(feed, at, resting=command in (RunCommand.OFF, RunCommand.SETTLING))
         self._times.append(at if feed.stamp_at is None or len(self.feeds) > 1 else feed.stamp_at)
         interval_s, self._last_at = min(max(at - self._last_at, 0.0), feed.max_age_s), at
-        yield self._assess(at, interval_s, is_new=True)
+        assessment = self._assess(at, interval_s, is_new=True)
+        if self.saved_state.is_kept and at - self._remembered_at >= _REMEMBER_EVERY_S:
+            self._remember(at)
+        yield assessment
 
     def review(self, now: float) -> Assessment:
         if self.is_starved(now):
@@ -148,11 +170,15 @@ class RowInput(Input[RowModel, RowStream]):
 
     def _measured_values(self, verdict: Verdict) -> tuple[tuple[Quantity, ...], Sequence[float]]:
         seen, held = self._seen, self._held
-        found = {key: number(own.value, seen.get(key, (0, 0))) for key, own in held.items()}
-        for key in (key for key in found if key not in self._numbers and key not in TIME_KEYS):
-            if not math.isnan(found[key]) and len(self._numbers) < MAX_COLUMNS:
+        found = {key: own.number for key, own in held.items()}
+        if not _SENTINELS.isdisjoint(found.values()):
+            found = {key: number(own, seen.get(key, (0, 0))) for key, own in found.items()}
+        for key in filterfalse(self._numbers.__contains__, found):
+            if not (
+                math.isnan(found[key]) or key in TIME_KEYS or len(self._numbers) >= MAX_COLUMNS
+            ):
                 self._numbers[key] = Quantity(held[key].name, VALUE)
-        return tuple(self._numbers.values()), [found.get(key, math.nan) for key in self._numbers]
+        return tuple(self._numbers.values()), [*map(found.get, self._numbers, repeat(math.nan))]
 
     def _describe(self, quantity: Quantity) -> Tracked:
         """By the model's name for it, which its residual has too."""
@@ -219,12 +245,40 @@ class RowInput(Input[RowModel, RowStream]):
             numbers = {
                 key: found
                 for key, held in feed.values.items()
-                if key in self.patience and (found := number(held.value)) == found
+                if key in self.patience
+                and (found := held.number) == found
+                and found not in _SENTINELS
             }
             # Version 1 does not know its columns' still runs, so one steady value proves nothing.
             watch.take(numbers, self.patience, model.spec.version == 1, at)
         if watch.frozen != before:
             self.saved_state.save(f"frozen/{feed.name}", json.dumps(watch.frozen))
+
+    def _remember(self, at: float) -> None:
+        """Or a restart would clear the alarm of a small, lasting residual."""
+        self._remembered_at, live = at, self.runners.by_role["live"]
+        memory = live.stream.memory() if isinstance(live.stream, LastingStream) else None
+        if live.model and memory is not None and np.isfinite(memory).all():
+            saved = SavedMemory(
+                model=live.model.bundle.id,
+                machine=self.config.machine,
+                time=self.clock.text(at),
+                shape=memory.shape,
+                values=tuple(memory.round(2).ravel().tolist()),
+            )
+            self.saved_state.save("memory", saved.model_dump_json())
+
+    def _recall(self, model: RowModel) -> None:
+        stream = self.runners.by_role["live"].stream
+        saved = self.saved_state.load("memory", SavedMemory.model_validate_json, None)
+        is_own = saved and (saved.model, saved.machine) == (model.bundle.id, self.config.machine)
+        if (
+            saved
+            and is_own
+            and isinstance(stream, LastingStream)
+            and (at := self.clock.instant(saved.time))
+        ):
+            stream.recall(np.reshape(saved.values, saved.shape), at)
 
     def _note_columns(self, feed: Feed) -> None:
         seen = self._columns.setdefault(feed.name, [])
@@ -236,7 +290,7 @@ class RowInput(Input[RowModel, RowStream]):
         times = self._times
         if len(times) < PACE_ROWS:
             return None
-        return statistics.median(times[i + 1] - times[i] for i in range(PACE_ROWS - 1)) or None
+        return statistics.median([later - earlier for earlier, later in pairwise(times)]) or None
 
     def _forget_history(self) -> None:
         for runner in self.runners.by_role.values():
