@@ -12,6 +12,7 @@ from tests.conftest import ROOT
 from tests.formats.make_sample import ASSETS, answers_of
 from trainer.field import history
 from trainer.field.folder import FieldFolder
+from trainer.field.hours import read_hours
 from trainer.field.pull import pull_copy
 
 LABELS = {"valve": "hot", "pump": "normal"}
@@ -64,6 +65,20 @@ def test_captures_and_the_journal_pull_as_they_did(sample, kind):
     (capture,) = then.captures()
     assert (now.path / capture.file).read_bytes() == (then.path / capture.file).read_bytes()
     assert history.trend(now).collect().equals(history.trend(then).collect())
+
+
+@kinds
+def test_the_hourly_history_pulls_as_it_did(sample, kind):
+    pull_copy(sample / "state", sample / "again")
+    then, now = (
+        read_hours(FieldFolder(sample / name).asset("test/gw1", kind))
+        for name in ("field", "again")
+    )
+    if (sample / "state/hours.sqlite").exists():  # the first release kept none
+        assert (then.quantities, then.frame.height) == (now.quantities, 1)
+        assert then.frame.equals(now.frame)
+    else:
+        assert then is now is None
 
 
 def test_a_gateway_goes_on_with_its_models_alarms_and_numbers(sample, answers, station):

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import trainer
 from benchmarks.prepared import mosquitto
 from edge.bundles.signatures import public_line
+from edge.machinery.machine import Machine
 from tests.station import Station, until
 from trainer.field.folder import FieldFolder
 from trainer.field.pull import pull_copy
@@ -24,7 +25,7 @@ from trainer.pump.simulator import simulate_state
 from trainer.readers import Entry
 from trainer.valve.options import ValveOptions
 
-RATE_HZ, WINDOW = 2000, 256
+RATE_HZ, WINDOW = 2000, 512  # six turns, so that members see orders
 ASSETS = f"""[[asset]]
 name = "pump"
 bundle = "pump.vwb"
@@ -54,22 +55,23 @@ def train(out, scratch, key):
     rng = np.random.default_rng(0)
     findings, labels = ["none", "slight"], ["normal", "hot"]
     rows = [
-        f"{rng.normal(55 + 30 * hot, 4):.1f},{rng.choice(findings)},{labels[hot]}"
-        for hot in rng.integers(0, 2, 40)
+        f"{rng.normal(50 + 10 * load + 30 * hot, 2):.1f},{load:.2f},"
+        f"{rng.choice(findings)},{labels[hot]}"
+        for hot, load in zip(rng.integers(0, 2, 120), rng.random(120), strict=True)
     ]
-    (out / "valve.csv").write_text("\n".join(["temp_c,corrosion,state", *rows, ""]))
-    trainer.train_valve([out / "valve.csv"], out / "valve", ValveOptions(label="state", quick=True))
+    (out / "valve.csv").write_text("\n".join(["temp_c,load,corrosion,state", *rows, ""]))
+    options = ValveOptions(label="state", given=("load",), quick=True)
+    trainer.train_valve([out / "valve.csv"], out / "valve", options)
     states, entries = ("normal", "lubrication_failure"), []
     for seed in range(4):
-        np.save(file := scratch / f"{seed}.npy", vibration(states[seed % 2], 2, seed))
+        np.save(file := scratch / f"{seed}.npy", vibration(states[seed % 2], 3, seed))
         entries.append(Entry(file, states[seed % 2], str(seed // 2), RATE_HZ))
-    np.save(out / "pump.npy", np.vstack([vibration(state, 0.256, 9) for state in states]))
+    np.save(out / "pump.npy", np.vstack([vibration(state, 0.512, 9) for state in states]))
     # The bundle has every default member. Their directory would be large, so it has fewer.
-    options = PumpOptions(window=WINDOW, quick=True)
+    machine = Machine(speed_rpm=1450, bearing=[{"orders": {"outer": 3.57}}])
+    options = PumpOptions(window=WINDOW, machine=machine, quick=True)
     trainer.train_pump(entries, scratch / "pump", options)
-    trainer.train_pump(
-        entries, out / "pump", options.model_copy(update={"members": ("cnn", "lstm")})
-    )
+    trainer.train_pump(entries, out / "pump", options.model_copy(update={"members": ("cnn",)}))
     answers = {"key": public_line(key)}
     for name, model_dir, bundle in [
         ("valve.vwb", out / "valve", out / "valve.vwb"),
@@ -88,9 +90,9 @@ def run_gateway(out, scratch, key):
         gateway = station.running(ASSETS)
         gateway.command("install", "valve", out / "valve.vwb")
         with gateway.fifo() as fifo:
-            fifo.write(vibration("normal", 0.64, 8).tobytes())
+            fifo.write(vibration("normal", 1.28, 8).tobytes())
         for temp_c in (55, 56, *range(85, 99)):
-            station.client.publish("valve", {"temp_c": temp_c, "corrosion": "none"})
+            station.client.publish("valve", {"temp_c": temp_c, "load": 0.5, "corrosion": "none"})
         until(lambda: len(list(gateway.state.glob("captures/*.vwc"))) == 2)
         gateway.stop()
     # The test puts the bundles back, so that they are stored once.
