@@ -2,12 +2,17 @@
 
 import json
 import shutil
+import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 import trainer
-from edge.bundles.bundle import bundle_id
+from edge.bundles.bundle import bundle_id, read_bundle
+from edge.journal.stamp import STAMP_KEY, CopyDetector
+from edge.journal.store import Journal
+from tests.arm import arm_python, emulator
 from tests.conftest import ROOT
 from tests.formats.make_sample import ASSETS, answers_of
 from trainer.field import history
@@ -16,6 +21,19 @@ from trainer.field.hours import read_hours
 from trainer.field.pull import pull_copy
 
 LABELS = {"valve": "hot", "pump": "normal"}
+ON_A_GATEWAY = """
+import csv, json, pathlib, sys, numpy
+from edge.bundles.bundle import read_bundle
+from edge.domain.channels import Channel
+from edge.domain.observations import Observation
+from edge.models.families import load_model
+from edge.pump.stream import VibrationStream
+paths = map(pathlib.Path, ("valve.vwb", "pump.vwb"))
+valve, pump = (load_model(read_bundle(path, sys.argv[1:])) for path in paths)
+rows = map(valve.stream().diagnose, map(Observation, csv.DictReader(open("valve.csv"))))
+windows = VibrationStream(pump, 2000, [Channel()]).feed(numpy.load("pump.npy"))
+print(json.dumps([[own.state for own in each] for each in (rows, [w.verdict for w in windows])]))
+"""
 kinds = pytest.mark.parametrize("kind", LABELS)
 
 
@@ -41,6 +59,17 @@ def test_a_bundle_gives_the_answers_that_it_gave(sample, answers, kind):
     assert_answers(
         trainer.open_model(sample / f"{kind}.vwb", [answers["key"]]), sample, answers[f"{kind}.vwb"]
     )
+
+
+def test_bundles_give_the_same_states_on_an_emulated_32_bit_gateway(sample, answers, program):
+    python = arm_python("armv7", emulator("armv7", program))
+    argv = [*python, "-c", ON_A_GATEWAY, answers["key"]]
+    done = subprocess.run(argv, cwd=sample, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for kind, states in zip(LABELS, json.loads(done.stdout), strict=True):
+        classes = read_bundle(sample / f"{kind}.vwb", [answers["key"]]).manifest.classes
+        names = [*classes.names, "unknown"]
+        assert states == [names[own] for own in answers[f"{kind}.vwb"]["state"]]
 
 
 @kinds
@@ -86,6 +115,9 @@ def test_a_gateway_goes_on_with_its_models_alarms_and_numbers(sample, answers, s
     for kind, id_ in ids.items():
         shutil.copy(sample / f"{kind}.vwb", sample / f"state/models/{kind}/{id_}.vwb")
     last = history.trend(FieldFolder(sample / "field").asset("test/gw1", "valve")).collect()[-1]
+    if any(sample.glob("state/.*.stamp-*")):  # or else this copy would pass for a restored backup
+        with closing(Journal(path := sample / "state/journal.sqlite", 10**6)) as journal:
+            CopyDetector(path).renew(lambda stamp: journal.commit([], {STAMP_KEY: stamp}, []))
     station.keys = [answers["key"]]
     station.running(ASSETS)
     assets = station.client.status()["assets"]

@@ -42,6 +42,8 @@ class Expectation:
 
     @classmethod
     def from_arrays(cls, **arrays: Any) -> Self:
+        # Indices are stored in 64 bits, which `take` refuses on a 32-bit gateway.
+        arrays = {k: a.astype(np.intp) if a.dtype.kind == "i" else a for k, a in arrays.items()}
         return cls(Terms(*(arrays.pop(field.name) for field in fields(Terms))), **arrays)
 
     def arrays(self) -> Mapping[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from edge.bundles.bundle import bundle_id
 from edge.config.gateway import read_config
 from tests.conftest import ROOT
-from tests.edge.field.test_install import ROW, variant  # noqa: F401
+from tests.edge.field.test_install import ROW
 from tests.station import BASE
 
 VALVES = [f"valve-{n}" for n in range(1, 49)]
@@ -23,7 +23,7 @@ def test_commands_reach_each_matching_asset_and_a_bundle_is_sent_and_loaded_once
     station,
     valve,
     valvewatch,
-    variant,  # noqa: F811
+    variant,
 ):
     gateway = station.running(
         f'[defaults]\nbundle = "{valve.bundle}"\nsource = {{ kind = "mqtt", topic = "{{name}}" }}\n'
