@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.basics.arrays import Floats, fast_length
 from edge.ensemble.frontend import FrontEnd, Spectrum, Views
-from edge.ensemble.orders import OrderViews, order_views
+from edge.ensemble.orders import OrderViewer, OrderViews
 from edge.pump.model import SHORTEST_WINDOW, Signal
 
 SPEEDLESS = "speedless"  # a view of one value: 1 if the window has no views in orders
@@ -38,6 +38,7 @@ class Inputs:
     def __init__(self, signal: Signal, views: Sequence[str] = ()):
         self.signal, self.views = signal, tuple(views) or Views._fields
         self.front_end = self._viewer = FrontEnd.of(signal)
+        self._orders = OrderViewer(signal)
         kept = math.ceil(signal.window * _FASTEST_RATE_HZ / signal.rate_hz)
         kept = fast_length(max(kept, SHORTEST_WINDOW))
         if views and kept < signal.window:
@@ -72,7 +73,7 @@ class Inputs:
         if SPEEDLESS in self.views:
             shown = [shows_orders(self.signal, rpm) for rpm in speeds_rpm]
             each = [
-                order_views(wave, float(rpm), self.signal) if is_shown else self._no_orders
+                self._orders.views(wave, float(rpm)) if is_shown else self._no_orders
                 for wave, rpm, is_shown in zip(waves, speeds_rpm, shown, strict=True)
             ]
             views |= zip(OrderViews._fields, map(np.array, zip(*each, strict=True)), strict=True)
@@ -87,4 +88,4 @@ class Inputs:
     def _no_orders(self) -> OrderViews:
         """Only their shapes matter: the graph gives no weight to the members that see them."""
         speed_rpm = 60 * _FEWEST_TURNS * self.signal.rate_hz / self.signal.window
-        return order_views(self._silence, speed_rpm, self.signal)
+        return self._orders.views(self._silence, speed_rpm)

@@ -192,7 +192,8 @@ def _common_rise(spectra: Spectra, healthy: Spectra, row: int) -> float:
     shown = spectra.velocity[row] > 0
     if not shown.any():
         return 1.0
-    return max(float(np.median(spectra.velocity[row, shown] / healthy.velocity[row, shown])), 1.0)
+    rises = np.sort(spectra.velocity[row, shown] / healthy.velocity[row, shown])
+    return max(float(rises[len(rises) // 2]), 1.0)  # np.median would load 1.4 MB of numpy.ma
 
 
 def _is_hum(order: float, spectra: Spectra, machine: Machine) -> bool:

@@ -24,7 +24,7 @@ class Bands:
 
     def __init__(self, bin_hz: float, size: int):
         steps = np.geomspace(1, size + 1, math.ceil(_CELLS_AN_OCTAVE * math.log2(size)) + 1)
-        first_bins = np.unique(np.rint(steps).astype(np.intp))
+        first_bins = np.array(sorted({round(step) for step in steps.tolist()}))
         self._starts, self._bin_hz = first_bins[:-1] - 1, bin_hz
         self.cell_hz = bin_hz * (first_bins[:-1] + first_bins[1:] - 1) / 2
         top_hz = bin_hz * size

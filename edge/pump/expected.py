@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -91,9 +92,9 @@ def _changes(
     departure: Departure, names: Sequence[str], edges_hz: Floats, at: str
 ) -> Iterator[_Change]:
     """Each channel's risen lines, largest rise and largest fall."""
-    each = zip(names, departure.rise, departure.fall, departure.graded_fall, strict=True)
-    for name, rise, fall, fall_db in each:
-        band, usual_db = int(rise[:BANDS].argmax()), float(np.median(rise[:BANDS]))
+    levels = (own.tolist() for own in (departure.rise, departure.fall, departure.graded_fall))
+    for name, rise, fall, fall_db in zip(names, *levels, strict=True):
+        band, usual_db = rise.index(max(rise[:BANDS])), median(rise[:BANDS])
         risen: list[tuple[float, str, Finding | None, str]]
         risen = [(rise[band], band_name(*edges_hz[band : band + 2]), None, "")]
         if usual_db >= STEPS_DB[0]:
@@ -104,11 +105,12 @@ def _changes(
             elif line_db > rise[band]:
                 risen.append((line_db, f"{order}x", *risen[0][2:]))
         for size_db, what, found, more in risen:
-            if severity := int(grades(size_db, STEPS_DB)):
+            if size_db >= STEPS_DB[0]:
+                severity = int(grades(size_db, STEPS_DB))
                 text = f"{what} on {name} is {size_db:.1f} dB above expected{at}{more}"
                 symptom = Symptom(severity=severity, finding=found, where=name, text=text)
                 yield _Change(float(size_db), symptom)
-        band = int(fall.argmax())
+        band = fall.index(max(fall))
         if fall_db >= STEPS_DB[0]:  # nothing is being shaken apart, so it is never urgent
             text = (
                 f"{band_name(*edges_hz[band : band + 2])} on {name} is {fall[band]:.1f} dB below "

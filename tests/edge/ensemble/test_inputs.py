@@ -6,7 +6,7 @@ import pytest
 from edge.domain.channels import Channel
 from edge.ensemble.frontend import Views
 from edge.ensemble.inputs import SPEEDLESS, Inputs
-from edge.ensemble.orders import OrderViews, order_views
+from edge.ensemble.orders import OrderViewer, OrderViews
 from edge.machinery.machine import Machine
 from edge.pump.model import Signal
 
@@ -59,7 +59,7 @@ def test_a_window_has_orders_only_with_a_speed_that_it_can_show(speed_rpm, speed
 @pytest.mark.parametrize(("order", "part"), [(3.585, 0), (4.3, 0), (5.415, 1)])
 def test_a_fault_shows_in_the_same_place_at_any_speed(order, part, speed_rpm, seconds):
     wave = struck(order, speed_rpm, seconds)
-    views = order_views(wave, speed_rpm, signal_of(12000, wave.shape[1]))
+    views = OrderViewer(signal_of(12000, wave.shape[1])).views(wave, speed_rpm)
     # The outer race's third harmonic is the inner race's second, so the other is not silent.
     assert views.parts[0, part] - views.parts[0, 1 - part] > math.log(1.8)
     assert views.orders[0, 1, :48].argmax() == int(8 * order)
