@@ -26,7 +26,6 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edge.errors import ValvewatchError
-from edge.mqtt.client import BUFFER_BYTES, BufferedClient, expiring
 from edge.mqtt.limits import BrokerLimits
 from edge.mqtt.settings import MqttSettings, distrust, read_password
 
@@ -223,8 +222,8 @@ class Link:
         may_be_will = self._will and not self._version_5 and re.search(_HUNG_UP, cause)
         return self.limits.refused(bool(may_be_will))
 
-    def _client(self) -> BufferedClient:
-        client = BufferedClient(
+    def _client(self) -> paho.Client:
+        client = paho.Client(
             CallbackAPIVersion.VERSION2,
             self.limits.client_id,
             clean_session=None if self._version_5 else not self._session_s,
@@ -254,47 +253,39 @@ class Link:
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def _serve(self, client: BufferedClient) -> None:
+    def _serve(self, client: paho.Client) -> None:
         with selectors.DefaultSelector() as selector:
             selector.register(self._wake_reader, selectors.EVENT_READ)
             registered = False
             while (sock := client.socket()) is not None:
-                is_writing = bool(client.unsent or client.want_write())
-                events = selectors.EVENT_READ | selectors.EVENT_WRITE * is_writing
+                events = selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write()
                 (selector.modify if registered else selector.register)(sock, events)
                 registered = True
-                for key, mask in selector.select(0.5):
+                decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending()
+                readable = bool(decrypted)
+                for key, mask in selector.select(0 if decrypted else 0.5):
                     if key.fileobj is self._wake_reader:
                         self._wake_reader.recv(65536)
-                    elif mask & selectors.EVENT_READ:
-                        if not client.read():
-                            return
-                        self.heard_at = time.monotonic()
-                if client.loop_misc() or (client.want_write() and client.loop_write()):
+                    else:
+                        readable |= bool(mask & selectors.EVENT_READ)
+                if (readable and client.loop_read()) or client.loop_misc():
                     return
-                self._is_woken, client.gathers = False, bool(self.session)
-                while self._send(client):
-                    pass
+                if readable:
+                    self.heard_at = time.monotonic()
+                if client.want_write() and client.loop_write():
+                    return
+                self._is_woken = False
+                self._send(client)
                 if self._closing.is_set():
-                    busy = self._due or self._queue or self._in_flight or client.unsent
+                    busy = self._due or self._queue or self._in_flight or client.want_write()
                     if not (busy and self.session):
-                        client.gathers = False
                         client.disconnect()
                         return
                     if time.monotonic() > self._deadline:
                         return  # without a DISCONNECT, so that the will is published
 
-    def _send(self, client: BufferedClient) -> bool:
-        """One buffer's worth. Whether it all went, and there may be more."""
-        self._gather(client)
-        was_full = len(client.unsent) >= BUFFER_BYTES
-        client.flush()
-        return was_full and len(client.unsent) < BUFFER_BYTES
-
-    def _gather(self, client: BufferedClient) -> None:
-        while (
-            self.session and len(self._in_flight) < self._room and len(client.unsent) < BUFFER_BYTES
-        ):
+    def _send(self, client: paho.Client) -> None:
+        while self.session and len(self._in_flight) < self._room and not client.want_write():
             if self._due:
                 message = self._retained[self._due.popitem(last=False)[0]]
             elif self._queue:
@@ -305,9 +296,10 @@ class Link:
                 return
             if not self._fits(message):
                 continue
-            properties = (
-                expiring(message.expiry_s) if message.expiry_s and self._version_5 else None
-            )
+            properties = None
+            if message.expiry_s and self._version_5:
+                properties = Properties(PacketTypes.PUBLISH)
+                properties.MessageExpiryInterval = message.expiry_s
             retain = message.retain and self.limits.retains
             sent = client.publish(message.topic, message.payload, message.qos, retain, properties)
             if message.qos:
