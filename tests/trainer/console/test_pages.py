@@ -141,6 +141,7 @@ def test_a_reload_keeps_the_filter_the_capture_and_its_axes(page, open_tab, fold
     drawn = page.locator(".capture[aria-busy=false]")
     page.get_by_label("Show", exact=True).select_option("Routine")
     page.get_by_role("option").filter(has_text="2026-01-03").click()
+    expect(drawn.locator("h2")).to_contain_text("2026-01-03")  # until then it has no channels
     press(page, "c")
     page.get_by_label("Axes").select_option("velocity")
     expect(page).to_have_url(re.compile("(?=.*axes=velocity)(?=.*channel=1)"))
