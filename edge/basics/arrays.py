@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
+Doubles: TypeAlias = NDArray[np.float64]
 Bins: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 Indices: TypeAlias = NDArray[np.intp]
 

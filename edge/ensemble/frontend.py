@@ -103,9 +103,6 @@ class FrontEnd:
         wave = transformed.wave * _taper(self.window, _TAPERED_MORE)
         return np.abs(self._bins(wave)) ** 2
 
-    def views(self, centred: Floats) -> Views:
-        return self.views_of(self.spectrum(centred))
-
     def views_of(self, transformed: Spectrum) -> Views:
         wave, bins, power = transformed
         spectrum = self._bands.log_mean(power)

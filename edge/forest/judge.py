@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.domain.decision import NO_CLASS, Classes, Quality, Verdicts, severities
 from edge.domain.summaries import DEVIATION, RESIDUAL, Tracked, graded_levels
 from edge.domain.symptoms import LOW, MEDIUM, Finding
 from edge.forest.familiarity import RowFamiliarity
 from edge.forest.history import with_histories
 from edge.forest.spec import ForestSpec
-from edge.valve.arrays import Doubles, some
+from edge.valve.arrays import some
 from edge.valve.expectation import STEPS, Expectation
 from edge.valve.model import RowTable
 from edge.valve.residuals import NO_COLUMN, Changes, Scores, track_table

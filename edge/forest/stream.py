@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.domain.decision import QUALITIES, Quality, Verdict, Verdicts
 from edge.domain.evidence import Evidence
 from edge.domain.symptoms import Symptom
 from edge.forest.evidence import Explainer, shown_value
 from edge.forest.history import with_history
 from edge.forest.judge import Graded, Rows
-from edge.valve.arrays import Doubles
 from edge.valve.model import RowObservation
 from edge.valve.residuals import NO_COLUMN, Changes, ResidualTracker, Scores, classifier_inputs
 from edge.valve.symptoms import SymptomWriter, unlearned

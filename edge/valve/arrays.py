@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Doubles = NDArray[np.float64]
+from edge.basics.arrays import Doubles
+
 some = np.count_nonzero  # on one row, a quarter of the time of `any`
 
 

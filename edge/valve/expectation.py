@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.arrays import Doubles, clipped, product, side_by_side, some
+from edge.basics.arrays import Doubles
+from edge.valve.arrays import clipped, product, side_by_side, some
 from edge.valve.terms import NOT_A_LEVEL, POSITIONS, Terms
 
 STEPS = (4.5, 9.0, 18.0)  # deviations that are medium, high and critical

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.arrays import Doubles
+from edge.basics.arrays import Doubles
 
 _LONGEST_STEP = 2.0  # paces that one row speaks for; of the rest of a gap nothing is known
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.domain.symptoms import LOW, grades
-from edge.valve.arrays import Doubles, clipped, greatest, rows_of, some
+from edge.valve.arrays import clipped, greatest, rows_of, some
 from edge.valve.columns import POOLED, RowSpec
 from edge.valve.encoding import LARGEST
 from edge.valve.expectation import STEPS, UNLEARNED_RANGES, Expectation

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.domain.symptoms import LOW, Finding, Symptom, Unlearned, grades
-from edge.valve.arrays import Doubles, clipped, some
+from edge.valve.arrays import clipped, some
 from edge.valve.columns import InputColumn, RowSpec
 from edge.valve.encoding import LARGEST
 from edge.valve.expectation import STEPS, Expectation

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.arrays import Doubles, clipped, side_by_side, some
+from edge.basics.arrays import Doubles
+from edge.valve.arrays import clipped, side_by_side, some
 from edge.valve.lag import accumulate, lag_weights
 
 FURTHEST = 1e6  # half ranges; it keeps a wild value's square finite

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from codegen.modeldir import file_digest
 from edge.basics.files import write_atomically
-from edge.basics.records import Part, Record, checked_name, require_format
+from edge.basics.records import Record, Versioned, checked_name, require_format
 from edge.domain.capture import ROUTINE, Capture, CaptureInfo, Judged, Judgement
 from edge.domain.decision import UNKNOWN, Quality
 from edge.domain.observations import InputType
@@ -25,10 +25,6 @@ from trainer.spreadsheet import write_csv
 
 FIELD_FORMAT = 2
 _FORMAT_FILE = "field.json"
-
-
-class _Marker(Part):
-    format: int
 
 
 @contextmanager
@@ -200,7 +196,7 @@ class FieldFolder:
         else:
             with _reading(marker):
                 require_format(
-                    _Marker.model_validate_json(marker.read_bytes()).format, FIELD_FORMAT, path
+                    Versioned.model_validate_json(marker.read_bytes()).format, FIELD_FORMAT, path
                 )
 
     @classmethod
@@ -214,7 +210,7 @@ class FieldFolder:
     def mark_format(self) -> None:
         """Call before adding captures. Those of version 1 stay as they are, beside the new."""
         write_atomically(
-            self.path / _FORMAT_FILE, _Marker(format=FIELD_FORMAT).model_dump_json().encode()
+            self.path / _FORMAT_FILE, Versioned(format=FIELD_FORMAT).model_dump_json().encode()
         )
 
     def gateway(self, address: str) -> Path:

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from edge.basics.arrays import Doubles
 from edge.basics.clock import DAY_S
-
-Doubles = NDArray[np.float64]
 
 _SPIKE = 5.0  # deviations from the running median
 _JUMP = 6.0  # deviations; chance gives 4 somewhere in a year of days

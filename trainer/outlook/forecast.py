@@ -7,10 +7,11 @@ from enum import Enum, StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge.basics.arrays import Doubles
 from edge.basics.clock import DAY_S
 from edge.domain.summaries import Level
 from trainer.outlook import wear
-from trainer.outlook.cleaning import Blocks, Doubles, jumps, quantile, scatter, without_spikes
+from trainer.outlook.cleaning import Blocks, jumps, quantile, scatter, without_spikes
 from trainer.outlook.load import at_high_load
 
 _RANGE = (0.1, 0.5, 0.9)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from edge.basics.arrays import Doubles
 from edge.domain.decision import Quality
 from edge.domain.evidence import MEASURES
 from edge.domain.messages import SEVERITY_NAMES
@@ -18,7 +19,6 @@ from edge.errors import ValvewatchError
 from trainer.field import history as pulled
 from trainer.field.folder import AssetFolder
 from trainer.field.hours import Hours, read_hours
-from trainer.outlook.cleaning import Doubles
 
 _FEW_HOURS = 200  # with fewer, single diagnoses are followed where there are more of them
 _MOST_POINTS = 10_000

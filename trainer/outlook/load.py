@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from edge.basics.arrays import Doubles
 from edge.basics.clock import DAY_S
-from trainer.outlook.cleaning import Doubles, firsts, means, quantile
+from trainer.outlook.cleaning import firsts, means, quantile
 
 HIGH_DAY = 0.9  # a limit is passed at a peak: that of a day in ten is taken
 _FEWEST_DAYS = 3

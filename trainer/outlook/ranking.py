@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge.basics.arrays import Doubles
 from edge.basics.clock import DAY_S
 from edge.domain.messages import SEVERITY_NAMES
-from trainer.outlook.cleaning import Doubles, firsts, means
+from trainer.outlook.cleaning import firsts, means
 from trainer.outlook.forecast import NoForecast
 from trainer.outlook.history import Course, Event, History, title
 from trainer.outlook.outlooks import Outlook, outlooks

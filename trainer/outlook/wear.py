@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from trainer.outlook.cleaning import Doubles, firsts, means, noise_profile, sizes
+from edge.basics.arrays import Doubles
+from trainer.outlook.cleaning import firsts, means, noise_profile, sizes
 
 STRAIGHT, POWER, LOGARITHM, EXPONENTIAL, SETTLING = range(5)
 _FLAT_PRIOR, _SETTLING_PRIOR, _WEAR_PRIOR = 0.5, 0.25, 0.25

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from edge.basics.arrays import Doubles
 from edge.domain.capture import Capture
 from edge.domain.decision import Verdicts
 from edge.domain.messages import Alarm, Diagnosis
 from edge.domain.summaries import HOUR_S, Summaries
 from edge.errors import ValvewatchError
-from edge.valve.arrays import Doubles
 from trainer.field import history
 from trainer.field.folder import AssetFolder, FieldFolder, Pulled
 from trainer.field.hours import add_hours

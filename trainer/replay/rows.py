@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.basics.names import fold
 from edge.config.asset import AssetConfig
 from edge.domain.decision import NO_CLASS, Quality, Verdict, Verdicts
@@ -16,7 +17,6 @@ from edge.domain.observations import Row
 from edge.domain.summaries import VALUE
 from edge.engine.rows import PACE_ROWS, RowInput
 from edge.engine.summaries import Summariser, levels_of
-from edge.valve.arrays import Doubles
 from edge.valve.model import BlockStream, JudgedBlock, RowModel, RowObservation
 from trainer.replay.driver import Driver, Listeners
 from trainer.replay.folder import AssetWriter

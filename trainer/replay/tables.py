@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.basics.arrays import Doubles
 from edge.basics.names import fold
 from edge.config.asset import AssetConfig, Running
 from edge.domain.observations import Row
 from edge.engine.feeds import PACES_TO_STALE
 from edge.errors import ValvewatchError
-from edge.valve.arrays import Doubles
 from edge.valve.encoding import SENTINELS
 from edge.valve.model import RowModel
 from trainer.progress import say

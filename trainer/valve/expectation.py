@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.valve.arrays import Doubles
+from edge.basics.arrays import Doubles
 from edge.valve.columns import POOLED, RowSpec
 from edge.valve.expectation import Expectation, against_others
 from edge.valve.model import RowTable

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from edge.valve.arrays import Doubles
+from edge.basics.arrays import Doubles
 from edge.valve.columns import POOLED
 from edge.valve.terms import NOT_A_LEVEL, Terms
 

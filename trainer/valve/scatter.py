@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from edge.valve.arrays import Doubles
+from edge.basics.arrays import Doubles
 from edge.valve.columns import MOST_GRADES
 from edge.valve.lag import accumulate, lag_weights
 from edge.valve.residuals import LIMIT
